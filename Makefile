@@ -1,0 +1,46 @@
+# Settings go in ARGS, as in: make train-fpen ARGS="data.root=VisDrone minutes=15"
+BIN := .venv/bin
+READY := .venv/.ready
+
+.DEFAULT_GOAL := help
+.PHONY: help setup demo labels-from-pointcloud train-cpen train-fpen predict evaluate simulate test lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-24s%s\n", $$1, $$2 }' Makefile
+	@echo 'Pass settings as ARGS="key=value ...". ARGS=--help lists them.'
+
+setup: $(READY) ## Build .venv and install the system libraries that Open3D needs
+
+$(READY): pyproject.toml requirements.txt scripts/setup.sh
+	bash scripts/setup.sh
+	@touch $@
+
+demo: setup ## Simulate a railway survey, then label, train, predict and score
+	$(BIN)/penet demo $(ARGS)
+
+labels-from-pointcloud: setup ## Turn marks and a point cloud into COCO labels
+	$(BIN)/penet labels $(ARGS)
+
+train-cpen: setup ## Train the network that finds clusters
+	$(BIN)/penet train cpen $(ARGS)
+
+train-fpen: setup ## Train the network that finds objects
+	$(BIN)/penet train fpen $(ARGS)
+
+predict: setup ## Detect objects in photos
+	$(BIN)/penet predict $(ARGS)
+
+evaluate: setup ## Score detections against labels
+	$(BIN)/penet evaluate $(ARGS)
+
+simulate: setup ## Write a simulated railway survey
+	$(BIN)/penet simulate $(ARGS)
+
+test: setup ## Run the tests
+	$(BIN)/pytest $(ARGS)
+
+lint: setup ## Run ruff on all code and strict mypy on the source
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/typing/penet && ln -sf ../../../conf ../../../data_modules build/typing/penet/
+	$(BIN)/mypy src/penet build/typing/penet/data_modules/
