@@ -1,0 +1,96 @@
+"""Axis-aligned boxes in pixel-edge coordinates: (0, 0) is the top-left corner of the first pixel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from penet.core.arrays import Floats, Ints, Mask, Size
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """N boxes. `labels` index a `Taxonomy`; only detections have `scores`."""
+
+    xyxy: Floats
+    labels: Ints
+    scores: Floats | None = None
+
+    def __post_init__(self) -> None:
+        count = len(self.labels)
+        if self.xyxy.shape != (count, 4) or (self.scores is not None and self.scores.shape != (count,)):
+            raise ValueError(f"{count} labels need xyxy of shape ({count}, 4), and as many scores if any")
+        if not np.isfinite(self.xyxy).all() or (self.xyxy[:, 2:] < self.xyxy[:, :2]).any():
+            raise ValueError("boxes must be finite, with x1 <= x2 and y1 <= y2")
+
+    @classmethod
+    def empty(cls) -> "Boxes":
+        return cls(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Boxes"]) -> "Boxes":
+        """All boxes in order, with scores if every part has them."""
+        if not parts:
+            return cls.empty()
+        scores = [part.scores for part in parts if part.scores is not None]
+        return cls(
+            np.concatenate([part.xyxy for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate(scores) if len(scores) == len(parts) else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, which: Mask | Ints | slice) -> "Boxes":
+        return Boxes(self.xyxy[which], self.labels[which], None if self.scores is None else self.scores[which])
+
+    @property
+    def confidence(self) -> Floats:
+        """The scores, or ones for labels."""
+        return np.ones(len(self)) if self.scores is None else self.scores
+
+    def best_first(self) -> "Boxes":
+        return self[np.argsort(-self.confidence, kind="stable")]
+
+    def shifted(self, by: Floats | Ints) -> "Boxes":
+        return replace(self, xyxy=self.xyxy + np.tile(by, 2))
+
+    def scaled(self, by: Floats) -> "Boxes":
+        return replace(self, xyxy=self.xyxy * np.tile(by, 2))
+
+    def clipped(self, size: Size) -> "Boxes":
+        return replace(self, xyxy=np.clip(self.xyxy, 0, np.tile(size, 2)))
+
+
+def sides(xyxy: Floats) -> Floats:
+    return xyxy[..., 2:] - xyxy[..., :2]
+
+
+def centres(xyxy: Floats) -> Floats:
+    return (xyxy[..., :2] + xyxy[..., 2:]) / 2
+
+
+def areas(xyxy: Floats) -> Floats:
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def bounds(points: Floats) -> Floats:
+    """The smallest box around (N, 2) points."""
+    return np.concatenate([points.min(0), points.max(0)])
+
+
+def intersection(a: Floats, b: Floats) -> Floats:
+    """Shared area. Like the two functions below it broadcasts: pass `a[:, None]` for all pairs."""
+    overlap = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
+    return np.asarray(overlap[..., 0] * overlap[..., 1])
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    shared = intersection(a, b)
+    return np.divide(shared, np.maximum(areas(a) + areas(b) - shared, 1e-12))
+
+
+def share_inside(a: Floats, b: Floats) -> Floats:
+    """The share of `a` that lies in `b`."""
+    return np.divide(intersection(a, b), np.maximum(areas(a), 1e-12))

@@ -1,0 +1,37 @@
+"""The error for mistakes that the user can fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class UserError(Exception):
+    """Bad input or settings. The message names the file or setting, the cause and the remedy."""
+
+
+def cause_of(error: Exception) -> str:
+    """A library's error as part of a sentence."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+
+
+@contextmanager
+def reading(path: Path, what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's failure to read `path` into a `UserError` that says `what` was expected."""
+    caught: tuple[type[Exception], ...] = (OSError, ValueError, *errors)
+    try:
+        yield
+    except FileNotFoundError:
+        raise UserError(f"{path} does not exist. Give the path of {what}.") from None
+    except caught as error:
+        raise UserError(f"{path} cannot be read as {what}: {cause_of(error)}. Repair or replace the file.") from error
+
+
+def require_folder(path: Path, setting: str) -> None:
+    if not path.is_dir():
+        cause = "is not a folder" if path.exists() else "does not exist"
+        raise UserError(f"{setting}={path} {cause}. Check the path.")
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,71 @@
+"""Listing input files, and writing outputs so that nothing is half written or overwritten unasked."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from penet.core.errors import UserError
+
+MARKER = ".penet"  # names the command that owns an output folder
+
+
+def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """Files in `folder` and below that end in one of `suffixes`, in any letter case. Dot files are skipped."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
+    return sorted(found)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder that `command` may write to. It is created only once there is something to write."""
+
+    path: Path
+    command: str
+
+    @classmethod
+    def claim(cls, out: Path | None, command: str) -> "OutputFolder":
+        """Accept a new or empty folder, or one that the same command wrote."""
+        if out is None:
+            name = f"{command.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+            out = Path("runs", name)
+        nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise UserError(f"out={out} cannot be written: {nearest} is not a writable folder. Choose another.")
+        ours = (out / MARKER).is_file() and (out / MARKER).read_bytes().strip() == command.encode()
+        if out.exists() and not ours and any(out.iterdir()):
+            raise UserError(f"out={out} holds files that `penet {command}` did not write. Choose a new folder.")
+        return cls(out, command)
+
+    def create(self) -> Path:
+        write_text(self.path / MARKER, self.command + "\n")
+        return self.path

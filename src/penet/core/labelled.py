@@ -1,0 +1,39 @@
+"""Images with their boxes: all that labelling, training, prediction and scoring exchange."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from penet.core.arrays import Size
+from penet.core.boxes import Boxes
+from penet.core.taxonomy import Taxonomy
+
+ANY_CLASS = -1  # the label of an ignored region that belongs to no class
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImage:
+    id: int
+    name: str  # relative to the image folder, with forward slashes
+    path: Path
+    size: Size
+    boxes: Boxes
+    ignored: Boxes = field(default_factory=Boxes.empty)
+    group: str = ""  # images of one group (a video, say) stay on one side of a split
+    objects: tuple[int | str, ...] = ()  # in a survey set: the mark of each box, then of each ignored region
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSet:
+    taxonomy: Taxonomy
+    images: tuple[LabelledImage, ...]
+    places: dict[int | str, tuple[float, float]] = field(default_factory=dict)  # in a survey set: where each mark is
+
+    def digest(self) -> str:
+        """Changes when an image's name or any label does."""
+        digest = hashlib.sha256(repr(self.taxonomy).encode())
+        for image in self.images:
+            digest.update(image.name.encode())
+            for boxes in (image.boxes, image.ignored):
+                digest.update(boxes.xyxy.tobytes() + boxes.labels.tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Label files on disk, one module a format."""

@@ -1,0 +1,222 @@
+"""COCO files: label sets, detections, and bare results lists. docs/formats.md describes what penet adds."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
+
+from penet.core.boxes import Boxes, sides
+from penet.core.errors import UserError, reading, some
+from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
+from penet.core.taxonomy import Taxonomy
+
+FORMAT_VERSION = 1
+T = TypeVar("T")
+_Length = Annotated[float, Field(ge=0)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class _Image(_Record):
+    id: int
+    file_name: str
+    width: PositiveInt
+    height: PositiveInt
+    video_id: str | None = None
+
+
+class _Category(_Record):
+    id: int
+    name: str
+    supercategory: str | None = None
+
+
+class _Box(_Record):
+    category_id: int
+    bbox: tuple[float, float, _Length, _Length]
+    score: float | None = None
+
+
+class _Annotation(_Box):
+    image_id: int
+    iscrowd: bool = False
+    object_id: int | str | None = None
+
+
+class _Result(_Box):
+    image_id: int | str  # some tools write the file's stem
+    score: float
+
+
+class _Place(_Record):
+    id: int | str
+    x: float
+    y: float
+
+
+class _Extras(_Record):
+    version: int = FORMAT_VERSION
+    image_folders: list[str] = []
+    objects: list[_Place] = []
+
+
+class _File(_Record):
+    images: list[_Image]
+    categories: list[_Category]
+    annotations: list[_Annotation]
+    penet: _Extras = _Extras()
+
+
+def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) -> LabelSet:
+    """Read a complete file. Photos are in `folder`; else where the file says, or in the first `likely` with them."""
+    file = _parse(path, TypeAdapter(_File), "a COCO file")
+    _check(path, file)
+    taxonomy = _taxonomy(file.categories)
+    by_image = defaultdict(list)
+    for annotation in file.annotations:
+        by_image[annotation.image_id].append(annotation)
+    names = [image.file_name.replace("\\", "/") for image in file.images]
+    if folder is None:
+        folders = [*(path.parent / recorded for recorded in file.penet.image_folders), *likely, path.parent]
+        folder = next((f for f in folders if names and (f / names[0]).is_file()), folders[0])
+    images = (
+        _labelled(image, name, folder, by_image[image.id], taxonomy)
+        for image, name in zip(file.images, names, strict=True)
+    )
+    return LabelSet(taxonomy, tuple(images), {place.id: (place.x, place.y) for place in file.penet.objects})
+
+
+def is_results_list(path: Path) -> bool:
+    with reading(path, "detections.json or a COCO results list"), path.open(encoding="utf-8-sig") as file:
+        return file.read(4096).lstrip().startswith("[")
+
+
+def read_results(path: Path, taxonomy: Taxonomy) -> dict[int | str, Boxes]:
+    """A results list, by image id. Its category ids are `taxonomy`'s."""
+    results = _parse(path, TypeAdapter(list[_Result]), "a COCO results list")
+    if unknown := sorted({result.category_id for result in results} - set(taxonomy.ids)):
+        raise UserError(
+            f"{path} has category_id {some(list(map(str, unknown)))}, but the data set's ids are "
+            f"{some(list(map(str, taxonomy.ids)), 12)}. Check whether the ids are shifted by one."
+        )
+    by_image = defaultdict(list)
+    for result in results:
+        by_image[result.image_id].append(result)
+    return {image: _boxes(records, taxonomy) for image, records in by_image.items()}
+
+
+def to_dict(labels: LabelSet, decimals: int = 2) -> dict[str, Any]:
+    """The plain COCO part. Unscored classes, and ignored regions of no class, have no place in it."""
+    taxonomy = labels.taxonomy
+    annotations = [record for image in labels.images for record in _annotations(image, taxonomy, decimals)]
+    return {
+        "info": {},
+        "images": [{"id": i.id, "file_name": i.name, "width": i.size[0], "height": i.size[1]} for i in labels.images],
+        "categories": [
+            {"id": id_, "name": name, "supercategory": parent or name}
+            for id_, name, parent, scored in zip(
+                taxonomy.ids, taxonomy.names, taxonomy.parents, taxonomy.scored, strict=True
+            )
+            if scored
+        ],
+        # From 1: pycocotools takes a match with id 0 for no match.
+        "annotations": [{"id": number, **record} for number, record in enumerate(annotations, 1)],
+    }
+
+
+def to_file(labels: LabelSet, folder: Path, home: Path) -> dict[str, Any]:
+    """The content of a file to be saved in `home`, about the photos in `folder`."""
+    # The relative path survives moving both together, the absolute one moving the labels alone.
+    folders = [os.path.relpath(folder.resolve(), home.resolve()), str(folder.resolve())]
+    objects = [{"id": id_, "x": x, "y": y} for id_, (x, y) in labels.places.items()]
+    return {"penet": {"version": FORMAT_VERSION, "image_folders": folders, "objects": objects}, **to_dict(labels)}
+
+
+def _parse(path: Path, schema: TypeAdapter[T], what: str) -> T:
+    with reading(path, what):
+        text = path.read_text(encoding="utf-8-sig")
+        try:
+            return schema.validate_json(text)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+            raise ValueError(f"{where.lstrip('.') or 'the file'}: {first['msg']}") from None
+
+
+def _check(path: Path, file: _File) -> None:
+    if file.penet.version > FORMAT_VERSION:
+        raise UserError(f"{path} has format version {file.penet.version}, from a newer penet. Upgrade penet.")
+    keys: dict[str, list[int] | list[str]] = {
+        "image_id": [image.id for image in file.images],
+        "file_name": [image.file_name for image in file.images],
+        "category_id": [category.id for category in file.categories],
+    }
+    for key, values in keys.items():
+        if repeated := [str(value) for value, count in Counter(values).items() if count > 1]:
+            raise UserError(f"{path} lists {key} {some(repeated)} more than once. Make each unique.")
+    for key in ("image_id", "category_id"):
+        if unknown := {getattr(annotation, key) for annotation in file.annotations} - set(keys[key]):
+            listed = some(sorted(map(str, unknown)))
+            raise UserError(f"{path} has annotations with {key} {listed}, which it does not list. Add or remove them.")
+
+
+def _taxonomy(categories: list[_Category]) -> Taxonomy:
+    """A supercategory becomes a parent where it tells some classes from others."""
+    categories = sorted(categories, key=lambda category: category.id)
+    family = Counter(category.supercategory for category in categories)
+    uses = Counter(category.name for category in categories)
+    return Taxonomy(
+        names=tuple(c.name if uses[c.name] == 1 else f"{c.name} ({c.id})" for c in categories),
+        ids=tuple(c.id for c in categories),
+        parents=tuple(c.supercategory if 1 < family[c.supercategory] < len(categories) else None for c in categories),
+        scored=(True,) * len(categories),
+    )
+
+
+def _labelled(image: _Image, name: str, folder: Path, records: list[_Annotation], taxonomy: Taxonomy) -> LabelledImage:
+    objects = [record for record in records if not record.iscrowd]
+    crowds = [record for record in records if record.iscrowd]
+    marks = tuple(record.object_id for record in objects + crowds if record.object_id is not None)
+    return LabelledImage(
+        id=image.id,
+        name=name,
+        path=folder / name,
+        size=(image.width, image.height),
+        boxes=_boxes(objects, taxonomy),
+        ignored=_boxes(crowds, taxonomy),
+        group=image.video_id or name,
+        objects=marks if len(marks) == len(records) else (),
+    )
+
+
+def _boxes(records: Sequence[_Box], taxonomy: Taxonomy) -> Boxes:
+    xyxy = np.array([record.bbox for record in records], float).reshape(-1, 4)
+    xyxy[:, 2:] += xyxy[:, :2]
+    labels = np.array([taxonomy.ids.index(record.category_id) for record in records], int)
+    scores = [record.score for record in records]
+    return Boxes(xyxy, labels, None if None in scores else np.array(scores, float))
+
+
+def _annotations(image: LabelledImage, taxonomy: Taxonomy, decimals: int) -> list[dict[str, Any]]:
+    boxes = Boxes.concatenate([image.boxes, image.ignored])
+    xywh = np.hstack([boxes.xyxy[:, :2], sides(boxes.xyxy)]).astype(float).round(decimals)
+    columns: dict[str, Sequence[Any]] = {
+        "image_id": [image.id] * len(boxes),
+        "category_id": np.take(taxonomy.ids, boxes.labels).tolist(),
+        "bbox": xywh.tolist(),
+        "area": (xywh[:, 2] * xywh[:, 3]).round(decimals).tolist(),
+        "iscrowd": [0] * len(image.boxes) + [1] * len(image.ignored),
+    }
+    if boxes.scores is not None:
+        columns["score"] = boxes.scores.astype(float).round(decimals + 3).tolist()
+    if image.objects:
+        columns["object_id"] = image.objects
+    wanted = (boxes.labels != ANY_CLASS) & np.take(taxonomy.scored, boxes.labels)
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row, keep in zip(rows, wanted, strict=True) if keep]
