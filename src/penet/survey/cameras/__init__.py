@@ -1,0 +1,42 @@
+"""Camera files of photogrammetry tools, one module a vendor."""
+
+from collections import Counter
+from pathlib import Path
+
+from penet.core.errors import UserError, some
+from penet.core.files import visible_files
+from penet.survey.camera import Camera
+from penet.survey.cameras import colmap, pix4d
+
+
+def find_calibration(path: Path) -> Path:
+    """The file that lists the photos' poses: `path` itself, or the only one in that folder or below."""
+    if not path.exists():
+        raise UserError(f"cameras={path} does not exist. Check the path.")
+    if pix4d.recognises(path) or colmap.recognises(path):
+        return path
+    # Any other file of a project stands for the project beside it.
+    beside = sorted(file for file in (path if path.is_dir() else path.parent).iterdir() if file.name[0] != ".")
+    for files in (beside, visible_files(path, (".txt", ".bin"))):
+        # A COLMAP folder may hold one model in both encodings.
+        found = [file for file in files if pix4d.recognises(file)]
+        found += {file.parent: file for file in files if colmap.recognises(file)}.values()
+        if len(found) > 1:
+            raise UserError(f"cameras={path} holds several projects: {some(list(map(str, found)))}. Name one of them.")
+        if found:
+            return found[0]
+    raise UserError(
+        f"cameras={path} holds no cameras that penet reads. Give Pix4D's params folder "
+        f"(*_{pix4d.CAMERAS}) or a COLMAP model (cameras and images, .txt or .bin)."
+    )
+
+
+def read_cameras(path: Path) -> tuple[list[Camera], str | None]:
+    """The cameras, and the WKT of their CRS if the project states one."""
+    file = find_calibration(path)
+    cameras, wkt = (pix4d.read(file), pix4d.read_wkt(file)) if pix4d.recognises(file) else (colmap.read(file), None)
+    if not cameras:
+        raise UserError(f"{file} lists no calibrated photos. Align the photos first.")
+    if repeated := [name for name, count in Counter(camera.photo for camera in cameras).items() if count > 1]:
+        raise UserError(f"{file} lists {some(repeated)} more than once, so poses cannot be matched to photos.")
+    return cameras, wkt

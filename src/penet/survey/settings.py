@@ -1,0 +1,18 @@
+"""A survey's files and how to label it. conf/survey.yaml holds the defaults and meanings."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from penet.core.settings import Frozen, UserPath
+
+
+class Survey(Frozen):
+    cameras: UserPath
+    cloud: UserPath
+    objects: UserPath
+    images: UserPath
+    method: Literal["auto", "paper"]
+    radius: Annotated[float, Field(gt=0, le=100)]
+    class_field: str
+    id_field: str

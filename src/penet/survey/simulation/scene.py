@@ -1,0 +1,132 @@
+"""A stretch of double track along x, built from rods and balls. Metres; z is up."""
+
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+import shapely
+
+from penet.core.arrays import Floats, Ints
+
+CLASSES = ("gate", "pole")
+TRACKS = (-2.2, 2.2)  # y of each track's middle
+SPAN = 30.0  # between supports
+WIRE_HEIGHTS = (5.6, 6.9)  # contact wire and messenger
+HALF_WIDTH = 26.0  # of the strip that has vegetation and a cloud
+CLUTTER = -1  # the owner of rods that belong to no asset
+
+
+@dataclass(frozen=True)
+class Asset:
+    name: str
+    mark: Any  # as a surveyor would draw it: a point near a pole's foot, a loose polygon around a gate
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A rod is a cylinder; with both ends in one place it is a ball."""
+
+    length: float
+    slope: Floats  # the ground's rise for each metre of x and y
+    assets: list[Asset]
+    ends: Floats  # (N, 2, 3)
+    radii: Floats
+    colours: Floats  # RGB
+    owners: Ints  # an index into `assets`, or CLUTTER
+
+    def ground(self, plan: Floats) -> Floats:
+        return plan @ self.slope
+
+    def surface(self, which: Any, density: float, rng: np.random.Generator) -> Floats:
+        """Random points on the chosen rods, `density` to a square metre. Even a wire gets a row of them."""
+        start, axis, radii = self.ends[which, 0], np.diff(self.ends[which], axis=1)[:, 0], self.radii[which]
+        lengths = np.linalg.norm(axis, axis=1)
+        area = np.where(lengths > 0, 2 * np.pi * radii * lengths, np.pi * radii**2)  # foliage is porous
+        rod = np.repeat(np.arange(len(radii)), rng.poisson(np.maximum(density * area, 1.5 * density**0.5 * lengths)))
+        unit = (axis / np.maximum(lengths, 1e-9)[:, None])[rod]
+        outward = rng.normal(size=(len(rod), 3))
+        outward -= unit * (outward * unit).sum(1, keepdims=True)
+        outward *= (radii[rod] / np.linalg.norm(outward, axis=1))[:, None]
+        return np.asarray(start[rod] + axis[rod] * rng.random((len(rod), 1)) + outward)
+
+
+def build_scene(length: float, rng: np.random.Generator) -> Scene:
+    builder = _Builder(rng)
+    stations = np.arange(SPAN / 2, length, SPAN)
+    for number, x in enumerate(stations):
+        if number % 3 == 1:
+            builder.gate(x + rng.uniform(-3, 3))
+        else:
+            for side in (-1, 1):
+                builder.pole(x + side * rng.uniform(3, 7), side)
+    builder.wires(length)
+    for _ in range(round(length / 5)):
+        builder.tree(rng.uniform(-10, length + 10), rng.choice([-1, 1]) * rng.uniform(9.5, HALF_WIDTH - 3))
+    for _ in range(round(length / 2.5)):
+        builder.bush(rng.uniform(-10, length + 10), rng.choice([-1, 1]) * rng.uniform(7.2, HALF_WIDTH - 2))
+    ends, radii, colours, owners = map(np.array, zip(*builder.rods, strict=True))
+    slope = rng.uniform(-1, 1, 2) * (0.01, 0.03)
+    ends[..., 2] += ends[..., :2] @ slope
+    return Scene(length, slope, builder.assets, ends, radii, colours, owners)
+
+
+class _Builder:
+    """Collects rods, with heights above the ground."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.assets: list[Asset] = []
+        self.rods: list[tuple[Floats, float, Floats, int]] = []
+
+    def rod(self, start: Any, end: Any, radius: float, colour: Floats, owner: int = CLUTTER) -> None:
+        """In pieces of about a metre, so that each can be drawn straight and at one depth."""
+        joints = np.linspace(start, end, 2 + int(np.linalg.norm(np.subtract(end, start)) / 1.2))
+        self.rods += [(joints[i : i + 2], radius, colour, owner) for i in range(len(joints) - 1)]
+
+    def paint(self) -> Floats:
+        paints = [(200, 200, 195), (165, 170, 178), (215, 205, 150), (70, 90, 110)]
+        return np.asarray(self.rng.choice(paints) * self.rng.uniform(0.85, 1.1))
+
+    def pole(self, x: float, side: int) -> None:
+        rng, owner, paint = self.rng, len(self.assets), self.paint()
+        y, track = side * rng.uniform(5.0, 5.8), TRACKS[side > 0]
+        low, high = WIRE_HEIGHTS
+        self.rod((x, y, 0), (x, y, rng.uniform(7.8, 9.8)), rng.uniform(0.14, 0.2), paint, owner)
+        for at_mast, at_wire in ((high + 0.3, high), (low - 0.4, high), (low + 0.1, low)):
+            self.rod((x, y, at_mast), (x, track, at_wire), 0.055, paint, owner)
+        self.assets.append(Asset("pole", shapely.Point(rng.normal((x, y), 0.12))))
+
+    def gate(self, x: float) -> None:
+        rng, owner, paint = self.rng, len(self.assets), self.paint()
+        left, right, top = -rng.uniform(5.0, 6.2), rng.uniform(5.0, 6.2), rng.uniform(8.4, 9.4)
+        for y in (left, right):
+            self.rod((x, y, 0), (x, y, top), 0.2, paint, owner)
+        for z in (top, top - 0.9):
+            self.rod((x, left, z), (x, right, z), 0.09, paint, owner)
+        joints = [(x, y, top - 0.9 * (index % 2)) for index, y in enumerate(np.linspace(left, right, 13))]
+        for start, end in pairwise(joints):
+            self.rod(start, end, 0.045, paint, owner)
+        for track in TRACKS:
+            self.rod((x, track, top - 0.9), (x, track, WIRE_HEIGHTS[0]), 0.05, paint, owner)
+        self.assets.append(Asset("gate", shapely.box(x - 0.8, left - 0.7, x + 0.8, right + 0.7)))
+
+    def wires(self, length: float) -> None:
+        for track, height in product(TRACKS, WIRE_HEIGHTS):
+            self.rod((-30, track, height), (length + 30, track, height), 0.015, np.array([55.0, 50, 48]))
+
+    def tree(self, x: float, y: float) -> None:
+        height, spread = self.rng.uniform(5, 12), self.rng.uniform(1.4, 2.8)
+        self.rod((x, y, 0), (x, y, height - spread), self.rng.uniform(0.1, 0.22), np.array([95.0, 75, 55]))
+        self.foliage((x, y, height - spread), spread, 45)
+
+    def bush(self, x: float, y: float) -> None:
+        spread = self.rng.uniform(0.5, 1.1)
+        self.foliage((x, y, 0.7 * spread), spread, 10)
+
+    def foliage(self, middle: tuple[float, float, float], spread: float, clumps: int) -> None:
+        green = self.rng.uniform((50, 85, 35), (105, 130, 65))
+        for offset in self.rng.normal(0, 0.42, (clumps, 3)).clip(-0.8, 0.8):
+            point = middle + offset * spread
+            light = 1 + 0.4 * offset[2] + self.rng.normal(0, 0.1)
+            self.rod(point, point, spread * self.rng.uniform(0.2, 0.4), green * light)

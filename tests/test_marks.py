@@ -1,0 +1,116 @@
+import json
+
+import numpy as np
+import pyogrio
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from pyproj import CRS, Transformer
+
+from penet.core.errors import UserError
+from penet.survey.crs import shared_frame
+from penet.survey.marks import read_marks
+
+POLAND = CRS.from_epsg(2180)  # its axes are northing first
+X, Y = 492700.25, 321099.5
+LON, LAT = Transformer.from_crs(POLAND, 4326, always_xy=True).transform(X, Y)
+
+
+def read(path, frame=POLAND):
+    return [(m.id, m.name, *m.shape.centroid.coords[0]) for m in read_marks(path, frame, "class", "id")]
+
+
+def geojson(path, *features):
+    rows = [{"type": "Feature", "properties": p, "geometry": g and g.__geo_interface__} for p, g in features]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": rows}))
+    return path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"id,class,x,y\n7,słup,{X},{Y}\n",
+        f"\ufeffID,Class,Easting (m),Northing (m)\r\n\r\n7, słup ,{X},{Y}\r\n,,,\r\n",
+        "Asset register\n\nY;X;CLASS;id\n321 099,5;492.700,25;słup;7\n",
+        f'id\tclass\tLatitude\tLongitude\n7\t"słup"\t{LAT}\t{LON}\n',
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    (tmp_path / "marks.CSV").write_bytes(text.encode())
+    assert read(tmp_path / "marks.CSV") == [(7, "słup", pytest.approx(X, abs=1e-3), pytest.approx(Y, abs=1e-3))]
+
+
+@given(st.floats(-1e7, 1e7), st.floats(-1e7, 1e7), st.sampled_from([",.", ";,", "\t,", ";."]))
+def test_table_coordinates_survive(tmp_path_factory, x, y, style):
+    path, (separator, decimal) = tmp_path_factory.getbasetemp() / "marks.csv", style
+    row = [f"{value:.3f}".replace(".", decimal) for value in (x, y)]
+    path.write_text(separator.join(["class", "x", "y"]) + "\n" + separator.join(["pole", *row]))
+    assert read(path) == [(1, "pole", pytest.approx(x, abs=1e-3), pytest.approx(y, abs=1e-3))]
+
+
+@pytest.mark.parametrize("name", ["marks.shp", "marks.gpkg", "marks.geojson"])
+@pytest.mark.parametrize("epsg", [2180, 32634, 4326])
+def test_layers_are_brought_into_the_clouds_frame(tmp_path, name, epsg):
+    point = shapely.Point(*Transformer.from_crs(POLAND, epsg, always_xy=True).transform(X, Y), 5)
+    fields = [np.array([7]), np.array(["pole"], object)]
+    pyogrio.raw.write(
+        tmp_path / name, shapely.to_wkb([point]), fields, ["ID", "Class"], geometry_type="Point Z", crs=f"EPSG:{epsg}"
+    )
+    assert read(tmp_path / name) == [(7, "pole", pytest.approx(X, abs=0.01), pytest.approx(Y, abs=0.01))]
+
+
+def test_plain_geojson_is_wgs84_unless_the_survey_is_local(tmp_path):
+    path = geojson(tmp_path / "marks.geojson", ({"class": "pole"}, shapely.Point(LON, LAT)))
+    assert read(path)[0][2:] == pytest.approx((X, Y), abs=1e-3)
+    assert read(path, frame=None)[0][2:] == pytest.approx((LON, LAT))
+
+
+def test_missing_ids_are_filled_in_and_letter_case_makes_no_new_class(tmp_path):
+    rows = [({"class": "Pole", "id": None}, shapely.Point(0, 0)), ({"class": "pole", "id": 1}, shapely.Point(1, 1))]
+    assert [row[:2] for row in read(geojson(tmp_path / "m.geojson", *rows), None)] == [(2, "Pole"), (1, "Pole")]
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ([], "holds no marks"),
+        ([({"kind": "pole"}, shapely.Point(1, 1))], "no field 'class'.*class_field=.*kind"),
+        ([({"class": "a"}, shapely.Point(1, 1)), ({"class": None}, shapely.Point(2, 2))], "feature 2.*empty"),
+        ([({"class": "pole", "id": 4}, shapely.Point(1, 1))] * 2, "id 4 for more than one"),
+        ([({"class": "pole"}, shapely.LineString([(0, 0), (1, 1)]))], "LineString"),
+        ([({"class": "pole"}, None)], "no usable position"),
+        ([({"class": "pole"}, shapely.Point(X, Y))], "longitude and latitude, but holds other"),
+    ],
+)
+def test_bad_layers_are_refused(tmp_path, features, message):
+    with pytest.raises(UserError, match=message):
+        read(geojson(tmp_path / "marks.geojson", *features))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("class,x,y\npole,1,2\n\npole,one,2\n", "line 4: the coordinate 'one'"),
+        ("class,x,y\npole,1,5,2,5\n", "line 2: more cells"),
+        ("class,a,b\npole,1,2\n", "no coordinate columns"),
+        ("class,lon,lat\npole,19,50\n", "neither the cloud nor the cameras state a CRS"),
+    ],
+)
+def test_bad_tables_are_refused(tmp_path, text, message):
+    (tmp_path / "marks.csv").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read(tmp_path / "marks.csv", frame=None)
+
+
+@pytest.mark.parametrize(
+    ("cloud", "message"),
+    [("EPSG:32634", "one CRS"), ("EPSG:4326", "degree"), ("EPSG:2992", "foot"), ("EPSG:2180+6360", "foot")],
+)
+def test_frames_that_would_shift_boxes_are_refused(cloud, message):
+    with pytest.raises(UserError, match=message):
+        shared_frame(CRS(cloud), POLAND, np.array([X, Y, 300]))
+
+
+def test_two_spellings_of_one_frame_are_accepted():
+    assert shared_frame(POLAND, CRS(POLAND.to_wkt("WKT1_ESRI")), np.array([X, Y, 300])) == POLAND
