@@ -1,0 +1,69 @@
+"""Any COCO set: the folder that `penet labels` wrote, one annotation file, or a folder with a file for each split."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from penet.core.errors import UserError, require_folder, some
+from penet.core.labelled import LabelSet
+from penet.core.settings import UserPath
+from penet.datasets.source import Source, Split
+from penet.datasets.splits import ValShare, select
+from penet.formats import coco
+
+_SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:id|idation|ing)?(?:\d{4})?(?![a-z])")
+_OTHER_TASKS = ("captions", "person_keypoints", "image_info")
+
+
+class Coco(Source):
+    name: Literal["coco"]
+    root: UserPath
+    images: UserPath | None
+    val_share: ValShare
+
+    def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
+        path, whole = self._file(split)
+        labels = self._read(path)
+        return labels, labels if whole else select(labels, split, self.val_share)
+
+    def _file(self, split: Split) -> tuple[Path, bool]:
+        """The file that holds `split`, and whether it holds nothing else."""
+        files = self._files()
+        named = [path for path in files if self._split_of(path) == split]
+        if len(files) == 1:
+            # A lone file is divided, unless its name says that it is held out already.
+            return files[0], self._split_of(files[0]) in ("val", "test") and split != "train"
+        if len(named) != 1:
+            raise UserError(
+                f"data.root={self.root} has {len(named)} files for split {split} among "
+                f"{some([path.name for path in files])}. Point data.root at one annotation file."
+            )
+        return named[0], True
+
+    def _files(self) -> list[Path]:
+        if self.root.is_file():
+            return [self.root]
+        require_folder(self.root, "data.root")
+        if (self.root / "annotations.json").is_file():
+            return [self.root / "annotations.json"]
+        nearby = sorted([*self.root.glob("*.json"), *self.root.glob("*/*.json")])
+        files = [path for path in nearby if not path.name.startswith((".", *_OTHER_TASKS))]
+        if not files:
+            raise UserError(f"data.root={self.root} holds no COCO .json file. Give the file or its folder.")
+        return files
+
+    def _split_of(self, path: Path) -> str | None:
+        name = path.name if path == self.root else path.relative_to(self.root).as_posix()
+        words = _SPLIT.findall(name.lower())
+        return words[-1] if words else None
+
+    def _read(self, path: Path) -> LabelSet:
+        if self.images:
+            require_folder(self.images, "data.images")
+        homes = [self.images] if self.images else [path.parent, path.parent.parent]
+        word = _SPLIT.search(path.stem.lower())  # instances_val2017.json goes with val2017/
+        below = [word[0], f"images/{word[0]}"] if word else []
+        likely = [home / name for home in homes for name in (*below, "", "images")]
+        if self.images:
+            return coco.read(path, next((folder for folder in likely[: len(below)] if folder.is_dir()), self.images))
+        return coco.read(path, likely=likely)

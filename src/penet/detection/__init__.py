@@ -1,0 +1,1 @@
+"""PENet's geometry: sizes, clusters, targets and fusion. No torch."""

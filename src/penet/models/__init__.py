@@ -1,0 +1,1 @@
+"""The centre-point network, its losses, and the CPEN and FPEN LightningModules."""

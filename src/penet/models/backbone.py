@@ -1,0 +1,71 @@
+"""Any timm model as a source of feature maps."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from penet.core.errors import UserError, cause_of
+
+# Transformers are built for one input size unless told otherwise, and each family has its own word for it.
+_ANY_SIZE: tuple[dict[str, Any], ...] = ({}, {"dynamic_img_size": True}, {"strict_img_size": False})
+
+
+class Backbone(nn.Module):
+    """Takes RGB in 0..255. Returns one map for each stride from `finest` to `depth` that the model has."""
+
+    def __init__(self, name: str, finest: int, depth: int, weights: bool | Path = False) -> None:
+        super().__init__()
+        if not timm.is_model(name) or ":" in name:
+            raise UserError(f"recipe.backbone={name} is not a timm model. timm.list_models() names them.")
+        options, strides = _probe(name)
+        levels = {stride: index for index, stride in enumerate(strides) if finest <= stride <= max(depth, finest)}
+        indices = sorted(levels.values()) or [strides.index(min(strides, key=lambda stride: abs(stride - depth)))]
+        self.model: Any = _create(name, weights, out_indices=indices, **options)
+        self.channels: list[int] = self.model.feature_info.channels()
+        self.coarsest = max(self.model.feature_info.reduction())
+        config = self.model.pretrained_cfg
+        self.mean = nn.Buffer(255 * torch.tensor(config["mean"]).view(1, 3, 1, 1))
+        self.std = nn.Buffer(255 * torch.tensor(config["std"]).view(1, 3, 1, 1))
+
+    def freeze_stem(self) -> None:
+        """The first layer's edge filters suit any photo, and their gradient is among the dearest."""
+        layers = [layer for layer in self.model.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
+        for layer in layers[:1] + [layer for layer in layers[1:2] if isinstance(layer, nn.BatchNorm2d)]:
+            layer.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        maps: list[Tensor] = self.model((images - self.mean).div_(self.std))
+        channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
+        return [level.permute(0, 3, 1, 2) for level in maps] if channels_last else maps
+
+
+def _probe(name: str) -> tuple[dict[str, Any], list[int]]:
+    """The options under which the model takes any input size, and the strides of its feature maps."""
+    for options in _ANY_SIZE:
+        try:
+            model: Any = timm.create_model(name, features_only=True, **options).eval()
+            with torch.no_grad():
+                model(torch.zeros(1, 3, 64, 128))
+        except (AssertionError, RuntimeError, TypeError, ValueError):
+            continue
+        return options, [level["reduction"] for level in model.feature_info.info]
+    raise UserError(f"recipe.backbone={name} gives no feature maps for images of varying size. Choose another.")
+
+
+def _create(name: str, weights: bool | Path, **options: Any) -> Any:
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the classifier's weights go unused
+    if isinstance(weights, Path):
+        options["pretrained_cfg_overlay"] = {"file": str(weights)}
+    try:
+        return timm.create_model(name, pretrained=bool(weights), features_only=True, **options)
+    except Exception as error:  # the hub client and the file loaders share no base class
+        if not weights:
+            raise
+        raise UserError(
+            f"The weights of recipe.backbone={name} could not be loaded: {cause_of(error)}. "
+            f"Download model.safetensors from huggingface.co/timm/{name} and pass recipe.weights=FILE."
+        ) from error

@@ -1,0 +1,91 @@
+"""Scoring each validation, and keeping best.ckpt, last.ckpt and metrics.json."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from penet.core.errors import UserError
+from penet.core.files import atomic, write_json
+from penet.core.labelled import LabelSet
+from penet.training.budget import Budget
+
+SAVE_SECONDS = 60
+_FOR_PREDICTION = ("penet", "state_dict", "global_step", "pytorch-lightning_version")
+
+
+class CheckpointWriter(TorchCheckpointIO):
+    """Atomic writes. With the storage option `slim`, only what prediction needs: a quarter of the size."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        if not all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values()):
+            raise UserError("Training diverged: the weights are no longer finite. Lower recipe.learning_rate.")
+        if storage_options == "slim":
+            checkpoint = {key: checkpoint[key] for key in _FOR_PREDICTION}
+        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+class Scoring(Protocol):
+    """A module of `penet.evaluation`. The validation with the highest `MONITOR` is the best."""
+
+    MONITOR: str
+
+    def score(self, truth: LabelSet, outputs: Mapping[int, Any], /) -> dict[str, Any]: ...
+
+    def headline(self, metrics: dict[str, Any]) -> str: ...
+
+
+class Keeper(Callback):
+    """Gathers every rank's validation outputs, scores them, and saves."""
+
+    def __init__(
+        self, folder: Path, truth: LabelSet, protocol: Scoring, budget: Budget, identity: dict[str, Any]
+    ) -> None:
+        self.folder, self.truth, self.protocol, self.budget = folder, truth, protocol, budget
+        self.identity = identity  # what a later run must share to resume this one
+        self.best: dict[str, Any] = {}
+        self.latest: dict[str, Any] = {}
+        self._outputs: dict[int, Any] = {}
+        self._saved = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "identity": self.identity}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best = state_dict["best"]
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step and self.budget.seconds - self._saved > SAVE_SECONDS:
+            self._save_last(trainer)
+
+    def on_validation_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, *_: Any
+    ) -> None:
+        self._outputs[batch[0].id] = outputs
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        shares: list[Any] = [self._outputs] * trainer.world_size
+        if trainer.world_size > 1:
+            torch.distributed.all_gather_object(shares, self._outputs)
+        self._outputs = {}
+        metrics = self.protocol.score(
+            self.truth, {image: output for share in shares for image, output in share.items()}
+        )
+        self.latest = metrics | {"step": trainer.global_step, "minutes": round(self.budget.seconds / 60, 2)}
+        for logger in trainer.loggers:
+            figures = {f"val/{name}": value for name, value in metrics.items() if isinstance(value, float)}
+            logger.log_metrics(figures, trainer.global_step)
+        if not self.best or metrics[self.protocol.MONITOR] >= self.best[self.protocol.MONITOR]:
+            self.best = self.latest
+            trainer.save_checkpoint(self.folder / "best.ckpt", storage_options="slim")
+            if trainer.is_global_zero:
+                write_json(self.folder / "metrics.json", self.best, indent=2)
+        self._save_last(trainer)
+
+    def _save_last(self, trainer: Trainer) -> None:
+        trainer.save_checkpoint(self.folder / "last.ckpt")
+        self._saved = self.budget.seconds
