@@ -1,0 +1,8 @@
+# Write a simulated railway survey with its true boxes.
+seed: 0 # another seed is another stretch of track
+length: 240 # metres of track
+step: 12 # metres between photos on each of the five strips
+width: 1368 # of a photo, in pixels; the camera's full size is 5472
+density: 60 # cloud points a square metre
+noise: 0.02 # the cloud's error in metres, as a standard deviation
+out: null # output folder; by default a new one under runs/

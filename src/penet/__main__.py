@@ -1,0 +1,3 @@
+from penet.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,41 @@
+"""The `penet` command: picks a sub-command, composes its settings, and turns a `UserError` into exit status 2."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from penet import usage
+from penet.core.errors import UserError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except (UserError, OSError) as error:
+        print(f"penet: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("penet: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def dispatch(arguments: list[str]) -> None:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        return print(usage.overview())
+    command, *rest = arguments
+    if command not in usage.COMMANDS:
+        raise UserError(f"{command!r} is not a command. Choose from {', '.join(usage.COMMANDS)}.")
+    if {"-h", "--help"} & set(rest):
+        return print(usage.describe(command))
+
+    from penet import config  # not before: --help needs none of its libraries
+
+    overrides = [word for word in rest if word != "--print-config"]
+    if command == "train":
+        overrides = [word if "=" in word or word.startswith("-") else f"network={word}" for word in overrides]
+    values = config.compose(command, overrides)
+    if "--print-config" in rest:
+        return print(config.to_yaml(values), end="")
+    module = importlib.import_module(f"penet.commands.{command}")
+    module.run(config.validate(module.Settings, values))

@@ -1,0 +1,90 @@
+"""From `key=value` words to a command's validated settings."""
+
+import difflib
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import hydra
+import yaml
+from omegaconf import OmegaConf
+from pydantic import BaseModel, ValidationError
+
+from penet import usage
+from penet.core.errors import UserError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
+    """Hydra picks the groups. Values bypass its grammar, in which the commas and brackets of a path mean something."""
+    given = dict(map(_split, overrides))
+    choices = [_choice(group, given.pop(group)) for group in usage.groups(command) if group in given]
+    with hydra.initialize_config_dir(str(usage.CONF), version_base="1.3"):
+        values: Any = OmegaConf.to_container(hydra.compose(command, choices))
+    slots = _slots(values)
+    for key, text in given.items():
+        if key not in slots:
+            close = difflib.get_close_matches(key, [*slots, *usage.groups(command)], 1)
+            hint = f"Did you mean {close[0]}? " if close else ""
+            raise UserError(f"{key} is not a setting here. {hint}`penet {command} --help` lists them.")
+        slots[key][key.rpartition(".")[2]] = None if text in ("", "null", "None") else text
+    return dict(values)
+
+
+def validate(model: type[Model], values: dict[str, Any]) -> Model:
+    slots = _slots(values)
+    if missing := [key for key, parent in slots.items() if parent[key.rpartition(".")[2]] == "???"]:
+        raise UserError(f"{', '.join(missing)} must be given, as in {missing[0]}=... See --help.")
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = [str(part) for part in first["loc"]]  # may hold the tag of a union between the group and the key
+        key = next((key for key in (f"{place[0]}.{part}" for part in place[1:]) if key in slots), place[0])
+        raise UserError(f"{key}={first['input']} is not valid. {first['msg']}.") from None
+
+
+def load(model: type[Model], command: str, /, **overrides: object) -> Model:
+    """A command's settings for use from Python. Write dotted keys as `**{"data.root": ...}`."""
+    return validate(model, compose(command, [f"{key}={value}" for key, value in overrides.items()]))
+
+
+def option(model: type[Model], group: str, name: str, /, **given: object) -> Model:
+    """One group's settings for use from Python, as in `option(Recipe, "recipe", "fast", width=64)`."""
+    return validate(model, compose("train", [f"{group}={name}"])[group] | given)
+
+
+def to_yaml(values: dict[str, Any]) -> str:
+    """Numbers and booleans from the command line show as such, not as quoted text."""
+    return yaml.safe_dump(_typed(values), sort_keys=False, allow_unicode=True)
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    plain = isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?(e-?\d+)?", value)
+    return json.loads(value) if plain else value
+
+
+def _split(word: str) -> tuple[str, str]:
+    key, equals, text = word.partition("=")
+    if not equals:
+        raise UserError(f"{word!r} is not a setting. Write key=value, and quote a value that has spaces.")
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""  # as Hydra's users are used to writing
+    return key.lstrip("+"), text[1:-1] if quoted else text
+
+
+def _choice(group: str, option: str) -> str:
+    if option not in usage.options(group):
+        raise UserError(f"{group}={option} is not available. Choose from {', '.join(usage.options(group))}.")
+    return f"{group}={option}"
+
+
+def _slots(values: dict[str, Any], prefix: str = "") -> dict[str, dict[str, Any]]:
+    """Each dotted key, with the dictionary that holds its value."""
+    slots: dict[str, dict[str, Any]] = {}
+    for key, value in values.items():
+        slots |= _slots(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: values}
+    return slots

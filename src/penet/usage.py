@@ -1,0 +1,50 @@
+"""Help texts, read from the comments in `penet.conf` so that each default is written once."""
+
+import re
+from pathlib import Path
+
+from penet import conf
+
+CONF = Path(conf.__file__).parent
+COMMANDS = ("labels", "train", "predict", "evaluate", "simulate", "demo")
+_SETTING = re.compile(r"^(\w+): (\S+) *(?:# (.*))?$", re.MULTILINE)
+_GROUP = re.compile(r"^  - (\w+): (\w+)$", re.MULTILINE)
+_INCLUDE = re.compile(r"^  - /(\w+)@_here_$", re.MULTILINE)
+
+
+def overview() -> str:
+    lines = [f"  {command:<10}{_text(command).splitlines()[0].removeprefix('# ')}" for command in COMMANDS]
+    return "\n".join(
+        ["usage: penet COMMAND [key=value ...]", "", *lines, "", "penet COMMAND --help lists its settings."]
+    )
+
+
+def describe(command: str) -> str:
+    text = _text(command)
+    network = " cpen|fpen" if command == "train" else ""
+    lines = [f"usage: penet {command}{network} [key=value ...] [--print-config]", ""]
+    lines += [text.splitlines()[0].removeprefix("# "), "", "settings (??? must be given):", *_settings(text, "")]
+    for group, default in groups(command).items():
+        for option in options(group):
+            lines += ["", f"{group}={option}{' (the default)' if option == default else ''}:"]
+            lines += _settings(_text(f"{group}/{option}"), f"{group}.")
+    return "\n".join(lines)
+
+
+def groups(command: str) -> dict[str, str]:
+    """The command's groups, each with its default option."""
+    return dict(_GROUP.findall(_text(command)))
+
+
+def options(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def _text(name: str) -> str:
+    """The file, with those that it includes written in."""
+    text = (CONF / f"{name}.yaml").read_text(encoding="utf-8")
+    return _INCLUDE.sub(lambda match: _text(match[1]), text)
+
+
+def _settings(text: str, prefix: str) -> list[str]:
+    return [f"  {f'{prefix}{key}={value}':<34} {note}" for key, value, note in _SETTING.findall(text) if note]

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from torchvision.ops import batched_nms
+
+from penet.core.boxes import Boxes, centres, share_inside, sides
+from penet.core.labelled import LabelledImage, LabelSet
+from penet.core.taxonomy import Taxonomy
+from penet.detection import stages
+from penet.detection.chips import covered_area, grid, non_maximum_merge, recentre, refine_positions
+from penet.detection.fusion import non_maximum_suppression
+from penet.detection.scale import Scale, fit_scale
+from penet.detection.targets import draw_targets
+from penet.formats.visdrone import TAXONOMY
+
+seeds = st.integers(0, 10**6)
+
+
+def random_boxes(seed, most=60, extent=600):
+    rng = np.random.default_rng(seed)
+    count = rng.integers(most)
+    corners = rng.uniform(0, extent, (count, 2))
+    return Boxes(
+        np.hstack([corners, corners + rng.uniform(4, 40, (count, 2))]), rng.integers(3, size=count), rng.random(count)
+    )
+
+
+@pytest.mark.parametrize("xyxy", [[[0, 0, -1, 1]], [[0, 0, np.nan, 1]], [[0, 0, 1]]])
+def test_invalid_boxes_cannot_be_built(xyxy):
+    with pytest.raises(ValueError, match=r"finite|shape"):
+        Boxes(np.array(xyxy, float), np.zeros(1, int))
+
+
+@given(seeds)
+def test_nmm_chips_hold_every_box_inside_the_image(seed):
+    xyxy = random_boxes(seed).xyxy
+    chips = recentre(centres(non_maximum_merge(xyxy, 200, 1.0)), 200, (640, 640))
+    assert len(chips) <= len(xyxy)
+    assert ((chips >= 0) & (chips <= 640 + 1e-9)).all()
+    assert (share_inside(xyxy[:, None], chips).max(1, initial=0) > 0.999).all()
+
+
+def test_nmm_makes_one_chip_a_cluster():
+    xyxy = np.array([[500, 500, 510, 510], [10, 10, 20, 20], [40, 30, 50, 40], [520, 510, 530, 520.0]])
+    np.testing.assert_allclose(centres(non_maximum_merge(xyxy, 100, 0.8)), [[30, 25], [515, 510]])
+
+
+def test_position_refinement_drops_a_chip_that_two_others_cover_together():
+    chips = np.array([[0, 0, 10, 10], [10, 0, 20, 10], [5, 0, 15, 10], [1, 0, 11, 10], [15, 0, 25, 10.0]])
+    assert refine_positions(chips, 0.8).tolist() == [0, 1, 4]
+
+
+@given(st.integers(1, 5000), st.integers(1, 5000))
+def test_the_grid_covers_the_image_with_equal_windows(width, height):
+    windows = grid((width, height), 1000, 200)
+    assert covered_area(windows) == width * height
+    assert len(np.unique(sides(windows), axis=0)) == 1
+    assert sides(windows).max() <= 1000
+
+
+@given(seeds)
+def test_nms_equals_torchvision(seed):
+    boxes = random_boxes(seed, most=200, extent=60)
+    kept = batched_nms(*map(torch.tensor, (boxes.xyxy, boxes.scores, boxes.labels)), 0.3).numpy()
+    np.testing.assert_array_equal(non_maximum_suppression(boxes, 0.3).xyxy, boxes.xyxy[kept])
+
+
+def bright_blobs(windows, min_score):
+    """A perfect network: it reports whatever it sees of each object, even a part."""
+    found = []
+    for window in windows:
+        blobs = ndimage.find_objects(ndimage.label(window[..., 0] > 127)[0])
+        xyxy = np.reshape([(x.start, y.start, x.stop, y.stop) for y, x in blobs], (-1, 4)).astype(float)
+        found.append(Boxes(xyxy, np.zeros(len(xyxy), int), np.full(len(xyxy), 0.9)))
+    return found
+
+
+@pytest.mark.parametrize("zoom", [0.5, 1.0, 1.3])
+@pytest.mark.parametrize("chips", [None, [], [[0, 0, 200, 200], [150.5, 40.5, 350.5, 240.5], [700, 400, 900, 600]]])
+def test_every_object_is_found_once_and_whole(monkeypatch, zoom, chips):
+    monkeypatch.setattr(stages, "WINDOW", 420)
+    truth = np.array(
+        [[0, 0, 24, 24], [96, 60, 120, 84], [184, 96, 216, 128], [300, 200, 620, 380], [872, 572, 900, 600]]
+    )
+    pixels = np.zeros((600, 900, 3), np.uint8)
+    for x1, y1, x2, y2 in truth:
+        pixels[y1:y2, x1:x2] = 255
+    chips = None if chips is None else np.reshape(chips, (-1, 4)).astype(float)
+    found = stages.detect_objects(bright_blobs, pixels, (900, 600), Scale(zoom, 0.25, 192), chips)
+    np.testing.assert_allclose(found.xyxy[np.argsort(found.xyxy[:, 0])], truth, atol=2.1)
+
+
+def test_an_object_peaks_on_its_class_and_its_parent():
+    van = Boxes(np.array([[20.0, 8, 32, 28]]), np.array([TAXONOMY.names.index("van")]))
+    targets = draw_targets(van, np.zeros((0, 4)), TAXONOMY.channels, 64, 4)
+    assert targets.heat.shape == (16, 16, 14)
+    assert np.argwhere(targets.heat == 1).tolist() == [[4, 6, 4], [4, 6, 13]]
+    assert targets.weight.sum() == pytest.approx(1)
+    assert (targets.weight > 0).sum() >= 9
+    assert (targets.boxes[targets.weight > 0] == van.xyxy).all()
+
+
+def test_ignored_cells_are_not_counted_except_around_a_labelled_object():
+    boxes = Boxes(np.array([[4.0, 4, 16, 16]]), np.zeros(1, int))
+    counted = draw_targets(boxes, np.array([[0.0, 0, 32, 64]]), np.eye(1, dtype=bool), 64, 4).counted
+    assert counted[2, 2]
+    assert counted[:, 8:].all()
+    assert not counted[6:, :8].any()
+
+
+@pytest.mark.parametrize(
+    ("box", "photo", "zooms"), [((8, 20), (1400, 1050), (1.2, 2)), ((300, 1150), (5472, 3648), (0.1, 0.2))]
+)
+def test_sizes_follow_the_boxes(box, photo, zooms):
+    image = LabelledImage(1, "a", None, photo, Boxes(np.array([[0.0, 0, *box]]), np.zeros(1, int)))
+    scale = fit_scale(LabelSet(Taxonomy.flat("a"), (image,)))
+    assert zooms[0] < scale.zoom < zooms[1]
+    assert max(box) * scale.zoom < scale.crop
