@@ -34,7 +34,7 @@ fi
 
 echo "setup: installing Python packages into .venv (about 7 GB)"
 # uv is ten times as fast, but only pip reads pip.conf, where a site's package mirror may be set.
-.venv/bin/pip install -q uv && .venv/bin/uv pip install -q --python .venv/bin/python -r requirements.txt -e . ||
+.venv/bin/pip install -q uv && .venv/bin/uv pip install -q --compile-bytecode --python .venv/bin/python -r requirements.txt -e . ||
   .venv/bin/pip install -q -r requirements.txt -e .
 
 if ! .venv/bin/python -c 'import open3d' 2>/dev/null; then

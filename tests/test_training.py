@@ -7,7 +7,9 @@ import torch
 import wandb
 import yaml
 
+from penet import config
 from penet.cli import main
+from penet.detection import stages
 from penet.training import budget
 from penet.training.tracking import choose_mode
 
@@ -40,6 +42,11 @@ def test_predictions_are_scored_as_validation_scored_them(trained, squares, pene
     )
     expected = load(trained["fpen"] / "metrics.json")["AP50"]
     assert load(scores / "metrics.json")["AP50"] == pytest.approx(expected, abs=15 if with_cpen else 0.1)
+
+
+def test_validation_uses_the_thresholds_that_predict_defaults_to():
+    defaults = [config.compose("predict", [])[name] for name in ("min_score", "chip_score", "chip_overlap")]
+    assert defaults == [stages.MIN_SCORE, stages.CHIP_SCORE, stages.CHIP_OVERLAP]
 
 
 def test_the_schedule_fits_the_minutes(penet, words, monkeypatch, tmp_path):

@@ -13,9 +13,11 @@ from penet.detection.scale import LONG_SIDE, Scale
 
 Peaks = Callable[[Pixels, float], list[Boxes]]  # a batch of windows and a least score, to each window's boxes
 
-MIN_SCORE = 0.02
-CHIP_SCORE = 0.03
+# Validation's thresholds, and the defaults of `penet predict`.
+MIN_SCORE = 0.05
+CHIP_SCORE = 0.15
 CHIP_OVERLAP = 0.8
+
 WINDOW = 2304  # network pixels a side; a larger view is cut into windows
 BATCH_PIXELS = 2_500_000
 CUT_MARGIN = 3  # network pixels: a box this near a window's edge counts as cut by it
@@ -38,6 +40,8 @@ def detect_objects(
     view = resize(pixels, zoomed(size, scale.zoom))
     to_photo = np.divide(size, size_of(view))
     windows = None if chips is None else recentre(centres(chips) / to_photo, scale.chip, size_of(view))
+    if windows is not None and areas(windows).sum() >= view.shape[0] * view.shape[1]:
+        windows = None  # so many chips overlap that one pass over everything is cheaper
     fine, seen = _scan(fpen, view, windows, scale, min_score)
     overview = resize(view, zoomed(size, scale.overview))
     coarse, _ = _scan(fpen, overview, None, scale, min_score)

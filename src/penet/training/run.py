@@ -117,7 +117,7 @@ def _trainer(settings: TrainSettings, device: torch.device, ranks: int, callback
         accelerator=device.type,
         devices=ranks,
         # Ranks validate different numbers of photos, so a forward pass must not wait for the others.
-        strategy=DDPStrategy(broadcast_buffers=False) if ranks > 1 else "auto",
+        strategy=DDPStrategy(forward_sync_buffers=False) if ranks > 1 else "auto",
         precision=precision,
         callbacks=[*callbacks, weight_averaging(settings.recipe.averaging)],
         plugins=[CheckpointWriter()],
