@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ import yaml
 from penet import config
 from penet.cli import main
 from penet.detection import stages
-from penet.training import budget
+from penet.training import budget, tracking
 from penet.training.tracking import choose_mode
 
 
@@ -124,3 +125,18 @@ def test_wandb_is_online_only_for_a_user_who_is_logged_in(monkeypatch, tmp_path,
         assert choose_mode("auto") == mode
     finally:
         wandb.teardown()
+
+
+def test_an_unreachable_wandb_server_does_not_stop_training(penet, words, monkeypatch, tmp_path):
+    wandb.teardown()
+    monkeypatch.setattr(tracking, "CONNECT_SECONDS", 2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        try:
+            penet(*words, "logger.mode=auto", "steps=2", out=tmp_path)
+        finally:
+            wandb.teardown()
+    (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    assert b"val/AP50" in log.read_bytes()

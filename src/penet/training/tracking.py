@@ -11,6 +11,8 @@ from penet.core.errors import cause_of
 from penet.core.terminal import console
 from penet.training.settings import LoggerSettings
 
+CONNECT_SECONDS = 30
+
 
 def choose_mode(requested: str) -> str:
     """For `auto`, W&B's own setting (WANDB_MODE, `wandb offline`) comes first, then whether there are credentials."""
@@ -33,7 +35,7 @@ def start_logger(settings: LoggerSettings, folder: Path, run_id: str, config: di
             mode=mode,
             resume="allow" if mode == "online" else None,
             config=config,
-            settings=wandb.Settings(console="off", init_timeout=30),
+            settings=wandb.Settings(console="off", init_timeout=CONNECT_SECONDS),
         )
         run = logger.experiment  # connects on rank 0, and does nothing on the others
         if isinstance(run, wandb.Run):
@@ -44,4 +46,5 @@ def start_logger(settings: LoggerSettings, folder: Path, run_id: str, config: di
         return start(choose_mode(settings.mode))
     except wandb.Error as error:
         console.print(f"W&B cannot be reached ({cause_of(error)}), so this run logs offline.")
+        wandb.teardown()  # the failed attempt still holds the run's id
         return start("offline")
