@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from penet.core.errors import UserError
-from penet.survey.camera import Camera, Lens
+from penet.survey.camera import Camera, Flight, Lens
 from penet.survey.cameras import pix4d, read_cameras
 from penet.survey.photos import match_photos
 from penet.survey.views import box_in_frame
@@ -58,6 +58,15 @@ def test_valid_points_move_outward_as_their_angle_grows(k1, k2, k3, p, bearing):
     pixels, valid = camera.project(np.column_stack([np.outer(tangents, direction), np.ones(len(tangents))]))
     assert valid[:100].all()
     assert (np.diff(pixels[valid] @ direction) > 0).all()
+
+
+@given(st.integers(0, 10**6), st.sampled_from([WIDE, Lens((900, 600), (500, 500), (400, 330))]))
+def test_no_camera_that_shows_an_object_is_passed_over(seed, lens):
+    rng = np.random.default_rng(seed)
+    cameras = [Camera("a", lens, turn, rng.normal(0, 12, 3)) for turn in Rotation.random(80, rng=rng).as_matrix()]
+    points = rng.normal(0, rng.uniform(0.1, 3), (30, 3))
+    showing = {index for index, camera in enumerate(cameras) if camera.in_frame(camera.project(points)[0]).any()}
+    assert showing <= set(Flight(cameras).facing(points)) < set(range(80))
 
 
 @pytest.fixture

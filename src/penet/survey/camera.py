@@ -32,6 +32,14 @@ class Lens:
         roots = np.roots(np.where(np.abs(slope) < 1e-30, 0, slope))
         return float(roots.real[(np.abs(roots.imag) < 1e-9) & (roots.real > 0)].min(initial=np.inf))
 
+    @cached_property
+    def field(self) -> float:
+        """An angle from the axis, in radians, beyond which no valid point is in the frame."""
+        corner = np.hypot(*np.maximum(self.centre, np.subtract(self.size, self.centre)) / self.focal)
+        r = np.tan(np.radians(np.arange(1, 90)))
+        least = r * np.polyval([*self.radial[::-1], 1], r * r) - 3 * np.hypot(*self.tangential) * r * r
+        return float(np.arctan(r[least > corner].min(initial=self.fold)))
+
     def distort(self, rays: Floats) -> Floats:
         """Pixels for (N, 2) rays, given as x/z and y/z."""
         (k1, k2, k3), (p1, p2) = self.radial, self.tangential
@@ -75,3 +83,22 @@ class Camera:
     def in_frame(self, pixels: Floats) -> Mask:
         """False for NaN."""
         return np.asarray(((pixels >= 0) & (pixels <= self.lens.size)).all(1))
+
+
+class Flight:
+    """All cameras of a survey, for finding the few that may show an object."""
+
+    def __init__(self, cameras: list[Camera]) -> None:
+        self.cameras = cameras
+        self._positions = np.array([camera.position for camera in cameras])
+        self._axes = np.array([camera.rotation[2] for camera in cameras])
+        fields = {lens: lens.field for lens in {camera.lens for camera in cameras}}
+        self._fields = np.array([fields[camera.lens] for camera in cameras])
+
+    def facing(self, points: Floats) -> list[int]:
+        """The indices of the cameras whose cone of view meets the sphere around `points`."""
+        lines = (points.min(0) + points.max(0)) / 2 - self._positions
+        radius, distances = np.linalg.norm(np.ptp(points, axis=0)) / 2, np.linalg.norm(lines, axis=1) + 1e-9
+        off_axis = np.arccos(np.clip((lines * self._axes).sum(1) / distances, -1, 1))
+        near = distances <= radius
+        return list(np.flatnonzero(near | (off_axis < self._fields + np.arcsin(np.minimum(radius / distances, 1)))))

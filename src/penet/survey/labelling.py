@@ -13,7 +13,7 @@ from penet.core.labelled import LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.core.terminal import track
 from penet.survey import cloud, crs, filters, isolation
-from penet.survey.camera import Camera
+from penet.survey.camera import Flight
 from penet.survey.cameras import read_cameras
 from penet.survey.marks import Mark, read_marks
 from penet.survey.photos import match_photos
@@ -65,9 +65,10 @@ def label_survey(survey: Survey) -> Labelling:
     objects, problems, occupancy = _find_objects(survey, marks, header)
 
     taxonomy = Taxonomy.flat(sorted({mark.name for mark in marks}))
+    flight = Flight(cameras)
     views: list[list[View]] = [[] for _ in cameras]
     for mark, points in track(objects.items(), "Projecting objects"):
-        for index, view in _views(mark, taxonomy.names.index(mark.name), points, cameras, occupancy):
+        for index, view in _views(mark, taxonomy.names.index(mark.name), points, flight, occupancy):
             views[index].append(view)
     images = tuple(label_photo(n, c, survey.images, v) for n, (c, v) in enumerate(zip(cameras, views, strict=True), 1))
     counts = Counter(id_ for image in images for id_ in image.objects[: len(image.boxes)])
@@ -124,13 +125,14 @@ def _in_cloud(survey: Survey, marks: list[Mark], header: cloud.Header) -> list[M
 
 
 def _views(
-    mark: Mark, label: int, points: Floats, cameras: list[Camera], occupancy: Occupancy | None
+    mark: Mark, label: int, points: Floats, flight: Flight, occupancy: Occupancy | None
 ) -> Iterator[tuple[int, View]]:
     """The object in each photo that shows it. With no `occupancy`, nothing hides it."""
     # Even samples, so that a densely scanned side does not count for more.
     even = thinned(points, float(np.ptp(points, axis=0).max()) / 40 + 1e-3)
     own = occupancy.around(points) if occupancy else np.zeros(0, int)
-    for index, camera in enumerate(cameras):
+    for index in flight.facing(points):
+        camera = flight.cameras[index]
         inside = camera.in_frame(camera.project(even)[0])
         if inside.any() and (xyxy := box_in_frame(camera, camera.project(points)[0])) is not None:
             targets = even[inside][:: 1 + inside.sum() // SIGHT_LINES]
