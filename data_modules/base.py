@@ -1,6 +1,8 @@
 """The loaders that every kind of data set shares."""
 
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -97,11 +99,16 @@ class _Photos(Dataset[tuple[LabelledImage, Pixels]]):
 
 
 def _checked(labels: LabelSet) -> LabelSet:
-    """Fail now, not an hour into the run, if a photo is missing or is not the one that was labelled."""
-    for image in labels.images:
+    """Fail now, not an hour into the run, if a photo is missing, damaged, or not the one that was labelled."""
+
+    def check(image: LabelledImage) -> None:
         if not image.path.is_file():
             raise UserError(f"The photo {image.path} does not exist. Give the photos' folder with data.images=DIR.")
         size_of_copy(image.path, image.size, "its labels")
+        read_image(image.path, at_least=(1, 1))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(check, labels.images))
     return labels
 
 

@@ -86,8 +86,8 @@ def test_labels_evaluate_and_help_never_import_torch(survey_settings, tmp_path):
     assert len(list((tmp_path / "runs").iterdir())) == 2
 
 
-def test_the_demo_runs_every_step_and_names_its_report(penet, load, capsys, tmp_path):
-    penet("demo", "length=90", "minutes=0.03", "backbone=test_resnet", "pretrained=false", out=tmp_path)
+def test_the_demo_runs_every_step_and_names_its_report(penet, tiny, load, capsys, tmp_path):
+    penet("demo", "length=90", "minutes=0.03", *tiny, out=tmp_path)
     assert capsys.readouterr().out.splitlines()[-1].endswith(str(tmp_path / "scores/report.html"))
     assert "simulated" in (tmp_path / "scores/report.html").read_text()
     assert load(tmp_path / "scores/metrics.json")["images"] == len(list((tmp_path / "unseen/images").iterdir()))

@@ -37,7 +37,8 @@ def test_visdrone_rows_survive_any_spelling(tmp_path_factory, table, separator, 
 
 
 @pytest.mark.parametrize(
-    "row", ["1,2,3", "1,2,x,4,1,1,0,0", "1,2,-3,4,1,1,0,0", "1,2,3,4,1,12,0,0", "1,2,nan,4,1,1,0,0"]
+    "row",
+    ["1,2,3", "1.950;2;3;4;1;1;0;0", "1,2,x,4,1,1,0,0", "1,2,-3,4,1,1,0,0", "1,2,3,4,1,12,0,0", "1,2,nan,4,1,1,0,0"],
 )
 def test_a_malformed_row_is_named_and_nothing_is_written(squares, refused, tmp_path, row):
     shutil.copytree(squares, tmp_path / "set")
@@ -49,6 +50,12 @@ def test_an_image_without_annotations_is_refused(squares, refused, tmp_path):
     shutil.copytree(squares, tmp_path / "set")
     (tmp_path / "set/VisDrone2019-DET-val/annotations/0000001_val.txt").unlink()
     assert "0000001_val" in refused("train", "fpen", f"data.root={tmp_path / 'set'}")
+
+
+def test_a_truncated_photo_is_refused_before_training(squares, refused, tmp_path):
+    photo = shutil.copytree(squares, tmp_path / "set") / "VisDrone2019-DET-val/images/0000002_val.jpg"
+    photo.write_bytes(photo.read_bytes()[:9000])
+    assert "0000002_val.jpg cannot be read" in refused("train", "fpen", f"data.root={tmp_path / 'set'}")
 
 
 def coco_set(names):

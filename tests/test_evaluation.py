@@ -79,7 +79,15 @@ def as_results(content, category_shift=0):
     ]
 
 
-@pytest.mark.parametrize(("form", "expected"), [(dict, 100), (as_results, 100), (lambda content: [], 0)])
+def on_half_size_copies(content):
+    images = [image | {"width": 195, "height": 125} for image in content["images"]]
+    boxes = [record | {"bbox": [value / 2 for value in record["bbox"]]} for record in content["annotations"]]
+    return content | {"images": images, "annotations": boxes}
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"), [(dict, 100), (on_half_size_copies, 100), (as_results, 100), (lambda content: [], 0)]
+)
 def test_each_form_of_predictions_is_scored(penet, load, perfect, words, tmp_path, form, expected):
     metrics = load(penet(*words(form(perfect)), out=tmp_path / "out") / "metrics.json")
     assert (metrics["protocol"], metrics["AP"], metrics["AP50"], metrics["AP75"]) == ("coco", *[expected] * 3)

@@ -30,7 +30,7 @@ def geojson(path, *features):
 @pytest.mark.parametrize(
     "text",
     [
-        f"id,class,x,y\n7,słup,{X},{Y}\n",
+        f"id,class,x,y\n7.0,słup,{X},{Y}\n",
         f"\ufeffID,Class,Easting (m),Northing (m)\r\n\r\n7, słup ,{X},{Y}\r\n,,,\r\n",
         "Asset register\n\nY;X;CLASS;id\n321 099,5;492.700,25;słup;7\n",
         f'id\tclass\tLatitude\tLongitude\n7\t"słup"\t{LAT}\t{LON}\n',

@@ -1,3 +1,4 @@
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,23 @@ def test_a_checkpoint_is_plain_and_complete(trained):
         assert header["spec"]["scale"]["chip"] == 96
     best, last = (checkpoint.load_network(trained["fpen"] / name, "fpen")[0] for name in ("best.ckpt", "last.ckpt"))
     assert best.head.weight.shape == last.head.weight.shape
+
+
+def test_a_checkpoint_of_format_1_keeps_its_meaning(tmp_path):
+    """Pins the header, the weights' names and shapes, and how outputs become boxes. A change needs a migration."""
+    taxonomy = {"names": ["a", "b"], "ids": [3, 7], "parents": ["p", "p"], "scored": [True, True]}
+    plain = {"network": "fpen", "backbone": "resnet18", "depth": 16, "width": 8, "stride": 4, "hierarchy": True}
+    plain |= {"taxonomy": taxonomy, "scale": {"zoom": 1.0, "overview": 0.5, "chip": 96}}
+    weights = CentreNetwork(Spec.from_plain(plain)).state_dict(prefix="network.")
+    for name, tensor in weights.items():
+        if tensor.ndim == 4 and not name.endswith(("mean", "std")):
+            rng = np.random.RandomState(zlib.crc32(name.encode()))
+            tensor.copy_(torch.tensor(rng.normal(0, tensor[0].numel() ** -0.5, tensor.shape)))
+    torch.save({"penet": {"version": 1, "spec": plain}, "state_dict": weights}, tmp_path / "v1.ckpt")
+    network, loaded = checkpoint.load_network(tmp_path / "v1.ckpt", "fpen")
+    (boxes,) = network.find(np.random.RandomState(0).randint(256, size=(1, 48, 64, 3), dtype=np.uint8), 0.0)
+    assert loaded.to_plain() == plain
+    assert [*boxes.xyxy[0], 100 * boxes.scores[0]] == pytest.approx([41.05, 0.33, 57.86, 38.97, 3.55], abs=0.02)
 
 
 class Payload:

@@ -6,7 +6,7 @@ width: 48 # channels of the neck and head
 freeze_stem: true # leave a pretrained backbone's first layer as it is
 epochs: 12 # passes over the training pixels, unless minutes or steps is given
 batch_size: 8 # crops a step on each device
-learning_rate: 0.002 # AdamW's, at its peak
+learning_rate: 0.003 # AdamW's, at its peak
 weight_decay: 0.05 # AdamW's
 warmup: 0.04 # share of the schedule over which the learning rate rises
 averaging: 0.99 # decay of the weights' moving average; 0 turns it off

@@ -1,6 +1,7 @@
 """The `penet` command: picks a sub-command, composes its settings, and turns a `UserError` into exit status 2."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -9,6 +10,8 @@ from penet.core.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not end a run
     try:
         dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except (UserError, OSError) as error:

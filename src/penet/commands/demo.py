@@ -5,10 +5,11 @@ from pathlib import Path
 
 from pydantic import PositiveFloat
 
-from penet import cli
+from penet import cli, config
 from penet.core.files import OutputFolder
 from penet.core.settings import Frozen, Seed, UserPath
 from penet.core.terminal import console
+from penet.detection.recipe import Recipe
 from penet.survey.simulation.settings import Length
 
 CPEN_SHARE = 0.2  # of the training time
@@ -18,14 +19,14 @@ NOTE = "The data is simulated: real photos are harder."
 class Settings(Frozen):
     minutes: PositiveFloat
     length: Length
-    backbone: str
-    pretrained: bool
+    recipe: Recipe
     seed: Seed
     out: UserPath | None
 
 
 def run(settings: Settings) -> Path:
-    steps = _steps(settings, folder := OutputFolder.claim(settings.out, "demo").create())
+    folder = OutputFolder.claim(settings.out, "demo").create()
+    steps = _steps(settings, folder)
     console.print(f"penet demo. {NOTE}")
     for number, (title, command) in enumerate(steps.items(), 1):
         console.print(f"\n[{number}/{len(steps)}] {title}", style="bold")
@@ -42,7 +43,8 @@ def _steps(settings: Settings, folder: Path) -> dict[str, list[str]]:
         return [*words, *(f"{key}={folder / path}" for key, path in (paths | {"out": out}).items())]
 
     def train(network: str, share: float) -> list[str]:
-        recipe = f"recipe.backbone={settings.backbone}", f"recipe.pretrained={settings.pretrained}"
+        default = dict(config.option(Recipe, "recipe", "fast"))
+        recipe = [f"recipe.{key}={value}" for key, value in settings.recipe if value != default[key]]
         # One device: further ranks would each re-run the whole demo.
         budget = f"minutes={settings.minutes * share:.3g}", "devices=1"
         return command("train", network, "data=coco", *recipe, *budget, out=network, **{"data.root": "labels"})

@@ -63,6 +63,8 @@ def _parse(line: str) -> list[list[float]]:
     line = line.replace('"', "").strip().rstrip(",; \t")
     if not line:
         return []
+    if ";" in line and re.search(r"(^|;)[1-9]\.\d{3}[;,]", line):
+        raise ValueError("a point may mark thousands or decimals")
     # Between semicolons or tabs, a comma is a decimal mark.
     fields = re.split(r"[;\t]", line.replace(",", ".")) if re.search(r";|\d\t", line) else re.split(r" *, *| +", line)
     if not 6 <= len(fields) <= 8:

@@ -1,5 +1,6 @@
 """Marks: the points and polygons by which a user says where the objects are."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,10 +53,9 @@ def read_marks(path: Path, frame: CRS | None, class_field: str, id_field: str) -
 
 def _identifier(value: Any) -> int | str | None:
     """A whole number or text, however the file's format typed it. None if empty."""
-    if isinstance(value, float):
-        value = None if np.isnan(value) else int(value) if value.is_integer() else value
-    text = "" if value is None else str(value).strip()
-    return int(text) if text.isdecimal() and text == str(int(text)) else text or None
+    text = "" if value is None or (isinstance(value, float) and np.isnan(value)) else str(value).strip()
+    whole = re.fullmatch(r"(0|[1-9]\d*)(\.0)?", text)
+    return int(whole[1]) if whole else text or None
 
 
 def _in_frame(layer: Layer, frame: CRS | None, path: Path) -> Any:

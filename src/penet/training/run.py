@@ -107,7 +107,8 @@ def _is_finished(last: Path, keeper: Keeper, budget: Budget) -> bool:
     if changed := [name for name, value in earlier["identity"].items() if keeper.identity.get(name, value) != value]:
         raise UserError(f"out={last.parent} holds a run with other {some(changed)}. Choose a new folder.")
     keeper.load_state_dict(earlier)
-    return budget.share_spent(content["callbacks"][budget.state_key]["seconds"], content["global_step"]) >= 1
+    spent = budget.share_spent(content["callbacks"][budget.state_key]["seconds"], content["global_step"])
+    return spent >= 1 and bool(keeper.best)
 
 
 def _trainer(settings: TrainSettings, device: torch.device, ranks: int, callbacks: list[Callback]) -> Trainer:
