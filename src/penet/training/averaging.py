@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
+import torch
 from lightning.pytorch.callbacks import WeightAveraging
 from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 
-def weight_averaging(decay: float) -> WeightAveraging:
-    return WeightAveraging(multi_avg_fn=partial(_update, decay))
+def weight_averaging(decay: float, device: torch.device) -> WeightAveraging:
+    # Left to itself, the callback would keep the average on the CPU, where the module still is at set-up.
+    return WeightAveraging(device, multi_avg_fn=partial(_update, decay))
 
 
 def _update(decay: float, averaged: Sequence[Tensor], current: Sequence[Tensor], count: Tensor) -> None:

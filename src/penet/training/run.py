@@ -120,7 +120,7 @@ def _trainer(settings: TrainSettings, device: torch.device, ranks: int, callback
         # Ranks validate different numbers of photos, so a forward pass must not wait for the others.
         strategy=DDPStrategy(forward_sync_buffers=False) if ranks > 1 else "auto",
         precision=precision,
-        callbacks=[*callbacks, weight_averaging(settings.recipe.averaging)],
+        callbacks=[*callbacks, weight_averaging(settings.recipe.averaging, device)],
         plugins=[CheckpointWriter()],
         logger=False,
         max_epochs=-1,
