@@ -85,6 +85,8 @@ def test_coco_layouts_with_a_file_for_each_split(tmp_path, file, photos):
         Image.new("RGB", (40, 30)).save(path)
     data = CocoDataModule("fpen", root=tmp_path)
     assert [labels.images[0].path.name for labels in (data.train_set, data.val_set)] == ["train.jpg", "val.jpg"]
+    told = CocoDataModule("fpen", root=tmp_path, images=tmp_path)
+    assert told.val_set.images[0].path == data.val_set.images[0].path
     assert data.train_set.taxonomy.ids == (0, 9)
     assert data.train_set.images[0].boxes.labels.tolist() == [1]
 

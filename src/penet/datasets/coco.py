@@ -64,6 +64,4 @@ class Coco(Source):
         word = _SPLIT.search(path.stem.lower())  # instances_val2017.json goes with val2017/
         below = [word[0], f"images/{word[0]}"] if word else []
         likely = [home / name for home in homes for name in (*below, "", "images")]
-        if self.images:
-            return coco.read(path, next((folder for folder in likely[: len(below)] if folder.is_dir()), self.images))
-        return coco.read(path, likely=likely)
+        return coco.read(path, self.images, likely)

@@ -74,7 +74,7 @@ class _File(_Record):
 
 
 def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) -> LabelSet:
-    """Read a complete file. Photos are in `folder`; else where the file says, or in the first `likely` with them."""
+    """Read a complete file. Photos are sought in `folder` (by default, where the file says), then in `likely`."""
     file = _parse(path, TypeAdapter(_File), "a COCO file")
     _check(path, file)
     taxonomy = _taxonomy(file.categories)
@@ -82,9 +82,9 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) ->
     for annotation in file.annotations:
         by_image[annotation.image_id].append(annotation)
     names = [image.file_name.replace("\\", "/") for image in file.images]
-    if folder is None:
-        folders = [*(path.parent / recorded for recorded in file.penet.image_folders), *likely, path.parent]
-        folder = next((f for f in folders if names and (f / names[0]).is_file()), folders[0])
+    recorded = [path.parent / name for name in file.penet.image_folders]
+    folders = [folder, *likely] if folder else [*recorded, *likely, path.parent]
+    folder = next((f for f in folders if names and (f / names[0]).is_file()), folders[0])
     images = (
         _labelled(image, name, folder, by_image[image.id], taxonomy)
         for image, name in zip(file.images, names, strict=True)
