@@ -9,6 +9,7 @@ dependencies:
   # What Open3D needs, for machines where you cannot install system packages. See docs/install.md.
   - libegl
   - libgl
+  - libidn2
   - libusb
   - pip:
       - -r requirements.txt
