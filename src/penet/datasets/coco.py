@@ -61,7 +61,8 @@ class Coco(Source):
         if self.images:
             require_folder(self.images, "data.images")
         homes = [self.images] if self.images else [path.parent, path.parent.parent]
-        word = _SPLIT.search(path.stem.lower())  # instances_val2017.json goes with val2017/
+        # instances_val2017.json goes with val2017/, and valid/_annotations.coco.json with valid/.
+        word = _SPLIT.search(path.stem.lower()) or _SPLIT.search(path.parent.name.lower())
         below = [word[0], f"images/{word[0]}"] if word else []
         likely = [home / name for home in homes for name in (*below, "", "images")]
         return coco.read(path, self.images, likely)
