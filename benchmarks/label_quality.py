@@ -17,7 +17,7 @@ import numpy as np
 
 from penet import config
 from penet.commands.labels import Settings
-from penet.core.boxes import Boxes, iou
+from penet.core.boxes import iou
 from penet.formats import coco
 from penet.survey.labelling import label_survey
 
@@ -45,7 +45,7 @@ def measure(folder, method):
     made = {
         (image.name, id_): xyxy
         for image in labels.images
-        for id_, xyxy in zip(image.objects, Boxes.concatenate([image.boxes, image.ignored]).xyxy, strict=True)
+        for id_, xyxy in zip(image.objects, image.regions.xyxy, strict=True)
     }
     scores = defaultdict(list)
     for photo, id_, name, xyxy in true_boxes(folder / "truth.json"):

@@ -8,7 +8,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from penet.core.arrays import Floats, Pixels
 from penet.core.boxes import Boxes, areas, centres, share_inside
-from penet.core.images import read_image, resize, size_of, zoomed
+from penet.core.images import PADDING, read_image, resize, size_of, zoomed
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
 from penet.data_modules.transforms import Augmentation
 from penet.detection.chips import non_maximum_merge, recentre
@@ -57,10 +57,10 @@ class Crops(IterableDataset[tuple[Any, ...]]):
         x1, y1, x2, y2 = window.round().astype(int)
         part = photo[y1:y2, x1:x2]
         width, height = np.minimum(zoomed(size_of(part), zoom / reduction[0]), side).tolist()
-        pixels = np.full((side, side, 3), 114, np.uint8)
+        pixels = np.full((side, side, 3), PADDING, np.uint8)
         pixels[:height, :width] = resize(part, (width, height))
 
-        boxes = Boxes.concatenate([image.boxes, image.ignored]).scaled(reduction).shifted(np.array([-x1, -y1]))
+        boxes = image.regions.scaled(reduction).shifted(np.array([-x1, -y1]))
         boxes = boxes.scaled(np.divide((width, height), size_of(part)))
         shown = share_inside(boxes.xyxy, np.array([0.0, 0, width, height]))
         taught = (shown >= LEAST_SHOWN) & (np.arange(len(boxes)) < len(image.boxes))

@@ -1,6 +1,7 @@
 """The error for mistakes that the user can fix."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,10 +27,20 @@ def reading(path: Path, what: str, *errors: type[Exception]) -> Iterator[None]:
         raise UserError(f"{path} cannot be read as {what}: {cause_of(error)}. Repair or replace the file.") from error
 
 
+def require_path(path: Path, setting: str) -> None:
+    if not path.exists():
+        raise UserError(f"{setting}={path} does not exist. Check the path.")
+
+
 def require_folder(path: Path, setting: str) -> None:
+    require_path(path, setting)
     if not path.is_dir():
-        cause = "is not a folder" if path.exists() else "does not exist"
-        raise UserError(f"{setting}={path} {cause}. Check the path.")
+        raise UserError(f"{setting}={path} is not a folder. Check the path.")
+
+
+def repeats(values: Iterable[object]) -> list[str]:
+    """The values that occur more than once, for a message."""
+    return [str(value) for value, count in Counter(values).items() if count > 1]
 
 
 def some(names: list[str], most: int = 3) -> str:

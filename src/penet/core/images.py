@@ -14,6 +14,7 @@ from penet.core.errors import UserError, reading
 from penet.core.files import visible_files
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+PADDING = 114  # the grey beyond a photo's edge, in training and in prediction alike
 MAX_PIXELS = 400_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses at twice this; its own limit is below large-format cameras
 

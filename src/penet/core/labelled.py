@@ -22,6 +22,16 @@ class LabelledImage:
     group: str = ""  # images of one group (a video, say) stay on one side of a split
     objects: tuple[int | str, ...] = ()  # in a survey set: the mark of each box, then of each ignored region
 
+    @property
+    def regions(self) -> Boxes:
+        """The boxes, then the ignored regions: the order of `objects`."""
+        return Boxes.concatenate([self.boxes, self.ignored])
+
+    @property
+    def boxed_objects(self) -> tuple[int | str, ...]:
+        """The marks that have a box here, not only an ignored region."""
+        return self.objects[: len(self.boxes)]
+
 
 @dataclass(frozen=True, eq=False)
 class LabelSet:

@@ -64,7 +64,7 @@ def _by_place(labels: LabelSet, val_share: float) -> tuple[list[LabelledImage], 
 
 def _along_site(labels: LabelSet) -> list[int | str]:
     """The labelled objects, ordered along the site's long axis; with no places, as the photos first show them."""
-    objects = list(dict.fromkeys(mark for image in labels.images for mark in image.objects[: len(image.boxes)]))
+    objects = list(dict.fromkeys(mark for image in labels.images for mark in image.boxed_objects))
     if len(objects) < 2 or not labels.places.keys() >= set(objects):
         return objects
     places = np.array([labels.places[mark] for mark in objects])
@@ -76,7 +76,7 @@ def _along_site(labels: LabelSet) -> list[int | str]:
 def _keeping(image: LabelledImage, marks: set[int | str]) -> LabelledImage:
     if not image.objects:
         return image
-    keep = np.array([mark in marks for mark in image.objects[: len(image.boxes)]], bool)
+    keep = np.array([mark in marks for mark in image.boxed_objects], bool)
     order = [*np.flatnonzero(keep), *np.flatnonzero(~keep), *range(len(image.boxes), len(image.objects))]
     return replace(
         image,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from penet.core.arrays import Floats, Pixels, Size
-from penet.core.boxes import Boxes, areas, centres
+from penet.core.boxes import Boxes, areas, centres, sides
 from penet.core.images import resize, size_of, zoomed
 from penet.detection.chips import grid, recentre, refine_positions
 from penet.detection.fusion import fuse, inside_any, interiors
@@ -55,7 +55,7 @@ def _scan(fpen: Peaks, view: Pixels, windows: Floats | None, scale: Scale, min_s
     if windows is None:
         windows = grid(size, WINDOW, min(scale.chip, WINDOW // 2))
     corners = windows[:, :2].round()
-    windows = np.hstack([corners, corners + (windows[:, 2:] - windows[:, :2]).round()])
+    windows = np.hstack([corners, corners + sides(windows).round()])
     found = _look(fpen, view, windows, min_score)
     clear = interiors(windows, size, CUT_MARGIN)
     uncut = [boxes[inside_any(boxes.xyxy, region)] for boxes, region in zip(found, clear, strict=True)]

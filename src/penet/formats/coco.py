@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
 
 from penet.core.boxes import Boxes, sides
-from penet.core.errors import UserError, reading, some
+from penet.core.errors import UserError, reading, repeats, some
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 
@@ -158,7 +158,7 @@ def _check(path: Path, file: _File) -> None:
         "category_id": [category.id for category in file.categories],
     }
     for key, values in keys.items():
-        if repeated := [str(value) for value, count in Counter(values).items() if count > 1]:
+        if repeated := repeats(values):
             raise UserError(f"{path} lists {key} {some(repeated)} more than once. Make each unique.")
     for key in ("image_id", "category_id"):
         if unknown := {getattr(annotation, key) for annotation in file.annotations} - set(keys[key]):
@@ -204,7 +204,7 @@ def _boxes(records: Sequence[_Box], taxonomy: Taxonomy) -> Boxes:
 
 
 def _annotations(image: LabelledImage, taxonomy: Taxonomy, decimals: int) -> list[dict[str, Any]]:
-    boxes = Boxes.concatenate([image.boxes, image.ignored])
+    boxes = image.regions
     xywh = np.hstack([boxes.xyxy[:, :2], sides(boxes.xyxy)]).astype(float).round(decimals)
     columns: dict[str, Sequence[Any]] = {
         "image_id": [image.id] * len(boxes),

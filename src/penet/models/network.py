@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from penet.core.arrays import Pixels
 from penet.core.boxes import Boxes
+from penet.core.images import PADDING
 from penet.detection.spec import Spec
 from penet.models.backbone import Backbone
 
@@ -79,7 +80,7 @@ class CentreNetwork(nn.Module):
         images = torch.from_numpy(windows).to(self.head.weight.device)
         multiple = max(self.backbone.coarsest, self.stride)
         if any(extra := [-length % multiple for length in windows.shape[1:3]]):
-            images = functional.pad(images, (0, 0, 0, extra[1], 0, extra[0]), value=114)
+            images = functional.pad(images, (0, 0, 0, extra[1], 0, extra[0]), value=PADDING)
         xyxy, labels, scores = (part.cpu().numpy() for part in self.peaks(images))
         wanted = (scores > min_score) & np.isfinite(xyxy).all(-1)
         return [Boxes(xyxy[i, w].astype(float), labels[i, w], scores[i, w].astype(float)) for i, w in enumerate(wanted)]

@@ -21,7 +21,7 @@ def labels_report(labelling: Labelling, method: str) -> str:
 
 
 def _picture(image: LabelledImage, taxonomy: Taxonomy) -> pages.Picture:
-    labels, count = [*image.boxes.labels, *image.ignored.labels], len(image.boxes)
+    labels, count = image.regions.labels, len(image.boxes)
     texts = [f"{taxonomy.names[label]} {id_}" for label, id_ in zip(labels, image.objects, strict=True)]
     drawn = pages.shapes(image.ignored, "ignored", texts[count:]) + pages.shapes(image.boxes, "true", texts[:count])
     return pages.picture(image, drawn)

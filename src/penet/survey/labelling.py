@@ -71,7 +71,7 @@ def label_survey(survey: Survey) -> Labelling:
         for index, view in _views(mark, taxonomy.names.index(mark.name), points, flight, occupancy):
             views[index].append(view)
     images = tuple(label_photo(n, c, survey.images, v) for n, (c, v) in enumerate(zip(cameras, views, strict=True), 1))
-    counts = Counter(id_ for image in images for id_ in image.objects[: len(image.boxes)])
+    counts = Counter(id_ for image in images for id_ in image.boxed_objects)
     if not counts:
         raise UserError(
             f"No photo shows any of the {len(objects)} objects. Check that cameras={survey.cameras} and "

@@ -13,7 +13,7 @@ import pyogrio
 import shapely
 from pyproj import CRS
 
-from penet.core.errors import UserError, reading
+from penet.core.errors import UserError, reading, require_path
 from penet.survey import crs
 
 _WGS84 = CRS.from_epsg(4326)
@@ -36,8 +36,7 @@ class Layer:
 
 
 def read_layers(path: Path) -> list[Layer]:
-    if not path.exists():
-        raise UserError(f"objects={path} does not exist. Check the path.")
+    require_path(path, "objects")
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return [_table(path)]
     with reading(path, "a vector layer", RuntimeError, shapely.errors.ShapelyError), warnings.catch_warnings():

@@ -1,7 +1,6 @@
 """Marks: the points and polygons by which a user says where the objects are."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import shapely
 from pyproj import CRS, Transformer
 
-from penet.core.errors import UserError, some
+from penet.core.errors import UserError, repeats, some
 from penet.survey.layers import Layer, read_layers
 
 
@@ -38,7 +37,7 @@ def read_marks(path: Path, frame: CRS | None, class_field: str, id_field: str) -
     if not rows:
         raise UserError(f"{path} holds no marks. Add a point or polygon for each object.")
     given = [_identifier(row[1]) for row in rows]
-    if repeated := [str(id_) for id_, count in Counter(given).items() if count > 1 and id_ is not None]:
+    if repeated := repeats(id_ for id_ in given if id_ is not None):
         raise UserError(f"{path} uses {id_field} {some(repeated)} for more than one mark. Make each unique.")
     spare = iter(sorted(set(range(1, len(rows) + 1)) - set(given)))
     spelling: dict[str, str] = {}  # "Pole" and "pole" are one class

@@ -1,9 +1,8 @@
 """Camera files of photogrammetry tools, one module a vendor."""
 
-from collections import Counter
 from pathlib import Path
 
-from penet.core.errors import UserError, some
+from penet.core.errors import UserError, repeats, require_path, some
 from penet.core.files import visible_files
 from penet.survey.camera import Camera
 from penet.survey.cameras import colmap, pix4d
@@ -11,8 +10,7 @@ from penet.survey.cameras import colmap, pix4d
 
 def find_calibration(path: Path) -> Path:
     """The file that lists the photos' poses: `path` itself, or the only one in that folder or below."""
-    if not path.exists():
-        raise UserError(f"cameras={path} does not exist. Check the path.")
+    require_path(path, "cameras")
     if pix4d.recognises(path) or colmap.recognises(path):
         return path
     # Any other file of a project stands for the project beside it.
@@ -37,6 +35,6 @@ def read_cameras(path: Path) -> tuple[list[Camera], str | None]:
     cameras, wkt = (pix4d.read(file), pix4d.read_wkt(file)) if pix4d.recognises(file) else (colmap.read(file), None)
     if not cameras:
         raise UserError(f"{file} lists no calibrated photos. Align the photos first.")
-    if repeated := [name for name, count in Counter(camera.photo for camera in cameras).items() if count > 1]:
+    if repeated := repeats(camera.photo for camera in cameras):
         raise UserError(f"{file} lists {some(repeated)} more than once, so poses cannot be matched to photos.")
     return cameras, wkt
