@@ -50,14 +50,15 @@ def _by_place(labels: LabelSet, val_share: float) -> tuple[list[LabelledImage], 
     """
     objects = _along_site(labels)
     held_out = set(objects[-max(1, round(val_share * len(objects))) :])
-    if len(held_out) == len(objects):
+    trained = set(objects) - held_out
+    if not trained:
         return [], []
     shown = [image for image in labels.images if image.objects]
     share = {image.id: np.mean([mark in held_out for mark in image.objects]) for image in shown}
     ranked = sorted(share, key=lambda id_: -share[id_])[: max(1, len(shown) // 2)]
     val = {id_ for id_ in ranked if share[id_] > 0}
     return (
-        [_keeping(image, set(objects) - held_out) for image in labels.images if image.id not in val],
+        [_keeping(image, trained) for image in labels.images if image.id not in val],
         [_keeping(image, held_out) for image in labels.images if image.id in val],
     )
 

@@ -80,9 +80,6 @@ def _clips(points: Floats, areas: list[Any]) -> Iterator[Floats]:
     tree = KDTree(points[:, :2], leafsize=256, balanced_tree=False, compact_nodes=False)
     for area in areas:
         x1, y1, x2, y2 = area.bounds
-        close = points[
-            np.sort(tree.query_ball_point([(x1 + x2) / 2, (y1 + y2) / 2], max(x2 - x1, y2 - y1) / 2, p=np.inf)).astype(
-                int
-            )
-        ]
+        middle, reach = ((x1 + x2) / 2, (y1 + y2) / 2), max(x2 - x1, y2 - y1) / 2
+        close = points[tree.query_ball_point(middle, reach, p=np.inf, return_sorted=True)]
         yield close[shapely.contains_xy(area, close[:, 0], close[:, 1])]

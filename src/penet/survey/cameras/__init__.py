@@ -15,18 +15,21 @@ def find_calibration(path: Path) -> Path:
         return path
     # Any other file of a project stands for the project beside it.
     beside = sorted(file for file in (path if path.is_dir() else path.parent).iterdir() if file.name[0] != ".")
-    for files in (beside, visible_files(path, (".txt", ".bin"))):
-        # A COLMAP folder may hold one model in both encodings.
-        found = [file for file in files if pix4d.recognises(file)]
-        found += {file.parent: file for file in files if colmap.recognises(file)}.values()
-        if len(found) > 1:
-            raise UserError(f"cameras={path} holds several projects: {some(list(map(str, found)))}. Name one of them.")
-        if found:
-            return found[0]
-    raise UserError(
-        f"cameras={path} holds no cameras that penet reads. Give Pix4D's params folder "
-        f"(*_{pix4d.CAMERAS}) or a COLMAP model (cameras and images, .txt or .bin)."
-    )
+    found = _calibrations(beside) or _calibrations(visible_files(path, (".txt", ".bin")))
+    if len(found) > 1:
+        raise UserError(f"cameras={path} holds several projects: {some(list(map(str, found)))}. Name one of them.")
+    if not found:
+        raise UserError(
+            f"cameras={path} holds no cameras that penet reads. Give Pix4D's params folder "
+            f"(*_{pix4d.CAMERAS}) or a COLMAP model (cameras and images, .txt or .bin)."
+        )
+    return found[0]
+
+
+def _calibrations(files: list[Path]) -> list[Path]:
+    """One file a project: a COLMAP folder may hold one model in both encodings."""
+    models = {file.parent: file for file in files if colmap.recognises(file)}
+    return [*filter(pix4d.recognises, files), *models.values()]
 
 
 def read_cameras(path: Path) -> tuple[list[Camera], str | None]:

@@ -19,6 +19,7 @@ _HEADER = (
     "camera rotation R [3x3]",
     "camera model m = K [R|-Rt] X",
 )
+_HEADER_STARTS = tuple(" ".join(line.lower().split()[:2]) for line in _HEADER)
 _COUNTS = (3, 3, 3, 3, 2, 3, 3, 3, 3)  # the numbers on each line that follows a photo's name
 
 
@@ -30,7 +31,7 @@ def read(path: Path) -> list[Camera]:
     lines = [(number, line) for number, line in numbered_lines(path, "Pix4D camera parameters") if line]
     if any("fisheye" in line.lower() or "polynomial" in line.lower() for _, line in lines[: len(_HEADER)]):
         raise UserError(f"{path} uses Pix4D's fisheye lens model, which penet does not read. Use perspective photos.")
-    lines = [(number, line) for number, line in lines if not line.lower().startswith(_header_words())]
+    lines = [(number, line) for number, line in lines if not line.lower().startswith(_HEADER_STARTS)]
     offset, block = _offset(_beside(path, OFFSET)), len(_COUNTS) + 1
     return [_camera(path, lines[start : start + block], offset) for start in range(0, len(lines), block)]
 
@@ -51,10 +52,6 @@ def write(folder: Path, project: str, cameras: list[Camera], offset: Floats, wkt
     (folder / f"{project}_{CAMERAS}").write_text("\n".join(lines) + "\n", encoding="utf-8")
     (folder / f"{project}_{OFFSET}").write_text(" ".join(f"{value:.3f}" for value in offset) + "\n", encoding="utf-8")
     (folder / f"{project}_{WKT}").write_text(wkt, encoding="utf-8")
-
-
-def _header_words() -> tuple[str, ...]:
-    return tuple(" ".join(line.lower().split()[:2]) for line in _HEADER)
 
 
 def _beside(path: Path, ending: str) -> Path:

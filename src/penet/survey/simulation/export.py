@@ -1,5 +1,6 @@
 """A simulated survey, written in the formats that real tools use."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from penet.core.labelled import LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.core.terminal import track
 from penet.formats import coco
-from penet.survey.camera import Camera
+from penet.survey.camera import Camera, Flight
 from penet.survey.cameras import pix4d
 from penet.survey.simulation.flight import plan_flight
 from penet.survey.simulation.render import Renderer
@@ -75,11 +76,15 @@ def _write_photos(folder: Path, scene: Scene, cameras: list[Camera], rng: np.ran
     folder.mkdir()
     renderer = Renderer(scene, cameras[0].lens, rng)
     surfaces = [scene.surface(scene.owners == index, _TRUTH_DENSITY, rng) for index in range(len(scene.assets))]
+    flight, facing = Flight(cameras), defaultdict(list)
+    for index, points in enumerate(surfaces):
+        for position in flight.facing(points):
+            facing[cameras[position]].append(index)
     images = []
     for number, camera in enumerate(track(cameras, "Rendering photos"), 1):
         photo, owners = renderer.render(camera)
         Image.fromarray(photo).save(folder / camera.photo, quality=90)
-        views = [_true_view(scene, index, camera, points, owners) for index, points in enumerate(surfaces)]
+        views = [_true_view(scene, index, camera, surfaces[index], owners) for index in facing[camera]]
         images.append(label_photo(number, camera, folder, [view for view in views if view]))
     places = shapely.get_coordinates(shapely.centroid([asset.mark for asset in scene.assets])) + ORIGIN[:2]
     return LabelSet(Taxonomy.flat(CLASSES), tuple(images), {n: (x, y) for n, (x, y) in enumerate(places.tolist(), 1)})
