@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo labels-from-pointcloud train-cpen train-fpen predict evaluate simulate test lint
+.PHONY: help setup demo labels-from-pointcloud compare-labels train-cpen train-fpen predict evaluate simulate test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-24s%s\n", $$1, $$2 }' Makefile
@@ -18,8 +18,11 @@ $(READY): pyproject.toml requirements.txt scripts/setup.sh
 demo: setup ## Simulate a railway survey, then label, train, predict and score
 	$(BIN)/penet demo $(ARGS)
 
-labels-from-pointcloud: setup ## Turn marks and a point cloud into COCO labels
+labels-from-pointcloud: setup ## Turn marks and a point cloud into COCO, YOLO and VOC labels
 	$(BIN)/penet labels $(ARGS)
+
+compare-labels: setup ## Compare the labels from several clouds with those from a reference
+	$(BIN)/penet compare-labels $(ARGS)
 
 train-cpen: setup ## Train the network that finds clusters
 	$(BIN)/penet train cpen $(ARGS)

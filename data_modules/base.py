@@ -16,7 +16,7 @@ from penet import config
 from penet.core.arrays import Pixels
 from penet.core.boxes import sides
 from penet.core.errors import UserError
-from penet.core.images import read_image, size_of_copy, zoomed
+from penet.core.images import check_copy, image_size, read_image, zoomed
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.data_modules.crops import Crops
 from penet.datasets.source import Source
@@ -104,7 +104,7 @@ def _checked(labels: LabelSet) -> LabelSet:
     def check(image: LabelledImage) -> None:
         if not image.path.is_file():
             raise UserError(f"The photo {image.path} does not exist. Give the photos' folder with data.images=DIR.")
-        size_of_copy(image.path, image.size, "its labels")
+        check_copy(image.path, image_size(image.path), image.size, "its labels")
         read_image(image.path, at_least=(1, 1))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -116,4 +116,4 @@ def _trainable(image: LabelledImage) -> LabelledImage:
     """Cut boxes at the frame, and drop those that repeat or have no area."""
     boxes = image.boxes.clipped(image.size)
     boxes = boxes[np.unique(np.column_stack([boxes.xyxy, boxes.labels]), axis=0, return_index=True)[1]]
-    return replace(image, boxes=boxes[sides(boxes.xyxy).min(1) > 0], objects=())
+    return replace(image, boxes=boxes[sides(boxes.xyxy).min(1) > 0], objects=(), shares=())

@@ -1,5 +1,10 @@
 """One DataModule for each kind of data set. Keyword arguments are its `data.*` settings."""
 
+from pathlib import Path
+
+import wandb
+from lightning.pytorch.loggers import WandbLogger
+
 from penet.data_modules.base import DetectionDataModule
 from penet.datasets.coco import Coco
 from penet.datasets.railway import Railway
@@ -22,3 +27,18 @@ class RailwayDataModule(DetectionDataModule):
     """A survey with marks, labelled on first use, cached, and split by place."""
 
     source_type = Railway
+    source: Railway
+
+    def setup(self, stage: str) -> None:
+        """Log the label set and its report to the trainer's W&B run."""
+        logger = self.trainer.logger if self.trainer and self.trainer.is_global_zero else None
+        if not isinstance(logger, WandbLogger) or logger.experiment.disabled:
+            return
+        from penet.reports.labels import write_results
+
+        folder = Path(logger.save_dir or logger.experiment.dir) / "labels"
+        write_results(self.source.labelling, self.source, folder, folder)
+        artifact = wandb.Artifact("railway-labels", "dataset")
+        artifact.add_dir(str(folder))
+        logger.experiment.log_artifact(artifact)
+        logger.experiment.log({"labels/report": wandb.Html((folder / "report.html").read_text("utf-8"), inject=False)})

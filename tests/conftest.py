@@ -8,6 +8,8 @@ from hypothesis import settings
 from PIL import Image
 
 from penet.cli import main
+from penet.formats import coco
+from penet.survey.comparison import match
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -123,3 +125,16 @@ def trained(penet, squares, tmp_path_factory):
 @pytest.fixture(scope="session")
 def load():
     return lambda path: json.loads(Path(path).read_text())
+
+
+@pytest.fixture
+def same_labels(penet, survey_settings, labelled, tmp_path):
+    """Label the survey with some of its files replaced. The boxes must stay where they were."""
+
+    def check(least=0.985, **changes):
+        out = penet("labels", *survey_settings(formats=None, **changes), out=tmp_path / "same")
+        matches = match(coco.read(labelled / "annotations.json"), coco.read(out / "annotations.json"))
+        assert np.mean([one.iou for one in matches]) >= least
+        return out
+
+    return check

@@ -1,17 +1,16 @@
 import struct
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from penet.core.errors import UserError
-from penet.survey.camera import Camera, Flight, Lens
-from penet.survey.cameras import pix4d, read_cameras
-from penet.survey.photos import match_photos
+from penet.survey.camera import Camera, Flight, Lens, Shutter, moved
+from penet.survey.cameras import pix4d, read_project
 from penet.survey.views import box_in_frame
 
 WIDE = Lens((5472, 3648), (3651.5, 3650.0), (2722.4, 1835.9), (-0.267, 0.112, -0.033), (0.0009, -0.0003))
@@ -69,10 +68,29 @@ def test_no_camera_that_shows_an_object_is_passed_over(seed, lens):
     assert showing <= set(Flight(cameras).facing(points)) < set(range(80))
 
 
+@given(st.integers(0, 10**6), st.booleans(), st.sampled_from([-1, 1]), st.sampled_from([-1, 1]))
+def test_a_turned_camera_projects_onto_the_turned_photo(seed, swap, across, down):
+    rng, turn = np.random.default_rng(seed), np.diag([across, down])[:: -1 if swap else 1]
+    shutter = Shutter(np.cross(np.eye(3), rng.normal(0, 0.01, 3)), rng.normal(0, 0.01, 3), np.array([0.0, 1]))
+    camera = replace(at_origin(replace(WIDE, skew=(3, 0))), shutter=shutter)
+    points, turned = rng.uniform((-5, -5, 10), (5, 5, 20), (20, 3)), camera.turned(turn)
+    expected = (camera.project(points)[0] - np.divide(WIDE.size, 2)) @ turn.T + np.divide(turned.lens.size, 2)
+    np.testing.assert_allclose(turned.project(points)[0], expected, atol=1e-6)
+
+
+@given(st.integers(0, 10**6))
+def test_a_moved_camera_sees_moved_points_where_it_saw_them(seed):
+    rng = np.random.default_rng(seed)
+    matrix, shift = Rotation.random(rng=rng).as_matrix() * rng.uniform(0.3, 3, 3), rng.normal(0, 1e6, 3)
+    (camera,) = moved([at_origin()], lambda points: points @ matrix + shift)
+    points = rng.uniform((-5, -5, 10), (5, 5, 20), (20, 3))
+    np.testing.assert_allclose(camera.project(points @ matrix + shift)[0], at_origin().project(points)[0], atol=0.01)
+
+
 @pytest.fixture
 def params(tmp_path):
     camera = Camera("photo 1.JPG", WIDE, Rotation.from_rotvec([3, 0.2, 0.1]).as_matrix(), np.array([5e5, 3e5, 330.5]))
-    pix4d.write(tmp_path / "project/1_initial/params", "p", [camera], np.array([5e5 - 9, 3e5 + 4, 280]), "WKT")
+    pix4d.write(tmp_path / "project/1_initial/params", "p", [camera], np.array([5e5 - 9, 3e5 + 4, 280]), "EPSG:2180")
     return camera, tmp_path / f"project/1_initial/params/p_{pix4d.CAMERAS}"
 
 
@@ -80,8 +98,9 @@ def params(tmp_path):
 def test_pix4d_is_found_and_read_back(params, levels_up):
     camera, file = params
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b" \r\n\r\n"))
-    (read,), wkt = read_cameras([file, *file.parents][levels_up])
-    assert (read.photo, read.lens, wkt) == (camera.photo, WIDE, "WKT")
+    project = read_project([file, *file.parents][levels_up])
+    (read,) = project.cameras
+    assert (read.photo, read.lens, project.frame.crs.to_epsg()) == (camera.photo, WIDE, 2180)
     np.testing.assert_allclose(read.position, camera.position)
     np.testing.assert_allclose(read.rotation, camera.rotation, atol=1e-9)
 
@@ -100,13 +119,13 @@ def test_damaged_pix4d_is_refused(params, damage, message):
     file = params[1]
     file.write_text("\n".join(damage(file.read_text().splitlines())))
     with pytest.raises(UserError, match=message):
-        read_cameras(file)
+        read_project(file)
 
 
 def test_pix4d_without_its_offset_is_refused(params):
     params[1].with_name("p_offset.xyz").unlink()
     with pytest.raises(UserError, match=r"p_offset\.xyz does not exist"):
-        read_cameras(params[1])
+        read_project(params[1])
 
 
 @pytest.mark.parametrize("observations", ["", "\n", "1.5 2.5 -1 3.5 4.5 7\n"])
@@ -120,8 +139,8 @@ def test_colmap_text_and_binary_agree(tmp_path, observations):
     records = [struct.pack("<I7dI", n, *pose, 7) + b"my photos/%d.jpg\0" % n + struct.pack("<Q24x", 1) for n in (1, 2)]
     (tmp_path / "images.bin").write_bytes(struct.pack("<Q", 2) + b"".join(records))
     for folder in (tmp_path / "text", tmp_path):
-        cameras, wkt = read_cameras(folder)
-        assert ([camera.photo for camera in cameras], wkt) == (["my photos/1.jpg", "my photos/2.jpg"], None)
+        cameras = read_project(folder).cameras
+        assert [camera.photo for camera in cameras] == ["my photos/1.jpg", "my photos/2.jpg"]
         assert cameras[1].lens == Lens((640, 480), (900, 910), (320, 240), (-0.1, 0.02, 0), (0.001, 0.002))
         np.testing.assert_allclose(cameras[1].to_camera(np.array([[10.0, 0, 0]])), [[1, 12, 3]])
 
@@ -130,23 +149,4 @@ def test_an_unsupported_lens_is_refused_by_name(tmp_path):
     (tmp_path / "cameras.txt").write_text("1 OPENCV_FISHEYE 640 480 1 1 1 1 0 0 0 0\n")
     (tmp_path / "images.txt").touch()
     with pytest.raises(UserError, match="OPENCV_FISHEYE"):
-        read_cameras(tmp_path)
-
-
-def test_photos_are_matched_across_case_folders_and_scale(tmp_path):
-    for name in ("left/A.jpg", "right/A.jpg", "deep/b.png"):
-        (tmp_path / name).parent.mkdir()
-        Image.new("RGB", (684, 456)).save(tmp_path / name)
-    cameras = [at_origin(photo=name) for name in ("left\\a.JPG", "right/a.JPG", "B.JPG", "c.JPG")]
-    matched, missing = match_photos(cameras, tmp_path)
-    assert ([camera.photo for camera in matched], missing) == (["deep/b.png", "left/A.jpg", "right/A.jpg"], ["c.JPG"])
-    point = np.array([[0.3, 0.2, 1.0]])
-    np.testing.assert_allclose(8 * matched[0].project(point)[0], cameras[0].project(point)[0])
-    with pytest.raises(UserError, match="cannot be matched to one photo"):
-        match_photos([at_origin(photo="A.jpg")], tmp_path)
-
-
-def test_a_rotated_photo_is_refused(tmp_path):
-    Image.new("RGB", (456, 684)).save(tmp_path / "a.jpg")
-    with pytest.raises(UserError, match="456x684"):
-        match_photos([at_origin()], tmp_path)
+        read_project(tmp_path)

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 from dataclasses import replace
 
@@ -18,10 +17,9 @@ from penet.core.taxonomy import Taxonomy
 from penet.data_modules import CocoDataModule, RailwayDataModule, VisDroneDataModule
 from penet.data_modules.crops import Crops
 from penet.datasets.coco import Coco
-from penet.datasets.splits import select
+from penet.datasets.splits import by_place, select, stored_parts
 from penet.detection.recipe import Recipe
 from penet.formats import coco, visdrone
-from penet.survey import labelling
 
 rows = st.lists(st.tuples(*[st.integers(0, 3000)] * 4, st.integers(0, 1), st.integers(0, 11)), max_size=8)
 
@@ -136,16 +134,20 @@ def labelled_objects(labels):
     return {mark for image in labels.images for mark in image.objects[: len(image.boxes)]}
 
 
-@given(st.integers(2, 30), st.integers(1, 30), st.integers(0, 99))
-def test_no_object_is_on_both_sides_of_a_survey_split(count, reach, seed):
+def corridor(ids, reach):
     """Each photo shows the objects within `reach` of it: a corridor if that is short, a compact site if long."""
-    ids = np.random.default_rng(seed).permutation(count).tolist()
     images = []
-    for spot in range(count):
+    for spot in range(len(ids)):
         shown = tuple(ids[max(0, spot - reach + 1) : spot + reach])
         boxes = Boxes(np.tile([0.0, 0, 5, 5], (len(shown), 1)), np.zeros(len(shown), int))
         images.append(LabelledImage(spot, str(spot), None, (9, 9), boxes, objects=shown))
-    labels = LabelSet(Taxonomy.flat("a"), tuple(images), {id_: (3.0, 30.0 * spot) for spot, id_ in enumerate(ids)})
+    return LabelSet(Taxonomy.flat("a"), tuple(images), {id_: (3.0, 30.0 * spot) for spot, id_ in enumerate(ids)})
+
+
+@given(st.integers(2, 30), st.integers(1, 30), st.integers(0, 99))
+def test_no_object_is_on_both_sides_of_a_survey_split(count, reach, seed):
+    ids = np.random.default_rng(seed).permutation(count).tolist()
+    labels = corridor(ids, reach)
     train, val = (select(labels, split, 0.2) for split in ("train", "val"))
     assert labelled_objects(val) == set(ids[-max(1, round(0.2 * count)) :])
     assert labelled_objects(train)
@@ -155,18 +157,33 @@ def test_no_object_is_on_both_sides_of_a_survey_split(count, reach, seed):
         assert not {mark for image in train.images for mark in image.objects} & labelled_objects(val)
 
 
-def test_the_railway_set_is_cached_until_an_input_changes(survey, monkeypatch, tmp_path):
-    marks, calls, real = shutil.copy(survey / "objects.geojson", tmp_path), [], labelling.label_survey
-    monkeypatch.setattr(labelling, "label_survey", lambda settings: calls.append(1) or real(settings))
-    files = {"cameras": survey / "params", "cloud": survey / "cloud.laz", "images": survey / "images"}
-    data = RailwayDataModule("fpen", objects=marks, **files)
-    assert labelled_objects(data.val_set)
-    assert not labelled_objects(data.train_set) & labelled_objects(data.val_set)
-    assert RailwayDataModule("cpen", objects=marks, **files).train_set.digest() == data.train_set.digest()
-    assert len(calls) == 1
-    os.utime(marks, (1, 1))
-    assert RailwayDataModule("fpen", objects=marks, **files).train_set.images
-    assert len(calls) == 2
+@given(st.integers(3, 30), st.integers(1, 30))
+def test_a_stored_split_keeps_every_object_in_one_part(count, reach):
+    labels = by_place(corridor(list(range(count)), reach), 0.2, 0.15)
+    parts = stored_parts(labels)
+    assert sum(len(part.images) for part in parts.values()) == count
+    for name, part in parts.items():
+        assert {labels.splits[mark] for mark in labelled_objects(part)} <= {name}
+    if count >= 10:
+        assert all(labelled_objects(parts[name]) for name in ("train", "val", "test"))
+
+
+def test_a_set_with_a_stored_split_uses_it_unless_a_share_is_given(labelled, load):
+    stored = {image["file_name"]: image["split"] for image in load(labelled / "annotations.json")["images"]}
+    source = config.option(Coco, "data", "coco", root=labelled)
+    assert {image.name: split for split in ("train", "val", "test") for image in source.load(split).images} == stored
+    source = config.option(Coco, "data", "coco", root=labelled, val_share=0.4)
+    assert len(labelled_objects(source.load("val"))) == 3
+    assert len(source.load("train").images) + len(source.load("val").images) == len(stored)
+
+
+def test_the_railway_set_equals_that_of_penet_labels(survey, labelled):
+    files = {"cameras": "params", "cloud": "cloud.laz", "images": "images", "objects": "objects.geojson"}
+    data = RailwayDataModule("fpen", **{key: survey / name for key, name in files.items()})
+    stored = CocoDataModule("fpen", root=labelled)
+    for ours, theirs in zip(data.val_set.images, stored.val_set.images, strict=True):
+        assert (ours.name, ours.objects) == (theirs.name, theirs.objects)
+        np.testing.assert_allclose(ours.boxes.xyxy, theirs.boxes.xyxy, atol=0.02)
 
 
 @pytest.mark.parametrize("zoom", [0.4, 1.0, 1.7])

@@ -1,38 +1,34 @@
+import csv
+import io
+import json
+import os
+import re
 import shutil
-from collections import defaultdict
 
 import laspy
 import numpy as np
 import pytest
-import shapely
 from pycocotools.coco import COCO
 
-from penet.core.boxes import Boxes, iou
+from penet.core import cache
 from penet.formats import coco
-from penet.survey import cloud, isolation
-from penet.survey.camera import Camera, Lens
-from penet.survey.marks import Mark
-from penet.survey.views import View, label_photo
-from penet.survey.voxels import Grid, Occupancy, distinct
+from penet.survey import clouds, labelling
+from penet.survey.comparison import match
 
 
 def mean_ious(survey, folder):
-    made = {
-        (image.name, id_): box
-        for image in coco.read(folder / "annotations.json").images
-        for id_, box in zip(image.objects, Boxes.concatenate([image.boxes, image.ignored]).xyxy, strict=True)
-    }
-    truth, scores = coco.read(survey / "truth.json"), defaultdict(list)
-    for image in truth.images:
-        for id_, label, box in zip(image.objects, image.boxes.labels, image.boxes.xyxy, strict=False):
-            scores[truth.taxonomy.names[label]].append(iou(box, made.get((image.name, id_), np.zeros(4))))
-    return {name: np.mean(values) for name, values in scores.items()}
+    matches = match(coco.read(survey / "truth.json"), coco.read(folder / "annotations.json"))
+    return {name: np.mean([one.iou for one in matches if one.name == name]) for name in ("gate", "pole")}
+
+
+def objects_table(folder):
+    return {row["id"]: row for row in csv.DictReader(io.StringIO((folder / "objects.csv").read_text()))}
 
 
 def test_labels_match_the_true_boxes(survey, labelled):
     scores = mean_ious(survey, labelled)
-    assert scores["gate"] > 0.9
-    assert scores["pole"] > 0.85
+    assert scores["gate"] > 0.95
+    assert scores["pole"] > 0.93
 
 
 def test_the_papers_steps_keep_the_wires_around_poles(survey, survey_settings, penet, tmp_path):
@@ -48,15 +44,126 @@ def test_the_output_is_plain_coco_that_finds_its_photos(labelled):
     assert all(image.path.is_file() for image in coco.read(labelled / "annotations.json").images)
 
 
-def test_chunk_size_changes_nothing(labelled, survey_settings, penet, load, monkeypatch, tmp_path):
-    monkeypatch.setattr(cloud, "CHUNK", 37_001)
-    again = penet("labels", *survey_settings(), out=tmp_path)
-    assert load(again / "annotations.json")["annotations"] == load(labelled / "annotations.json")["annotations"]
+def test_labels_among_trees_and_sagging_wires(penet, tmp_path):
+    survey = penet("simulate", "length=150", "step=30", "width=240", "cluttered=true", "seed=1", out=tmp_path / "s")
+    files = {"cameras": "params", "cloud": "cloud.laz", "objects": "objects.geojson", "images": "images"}
+    made = penet("labels", *(f"{key}={survey / name}" for key, name in files.items()), out=tmp_path / "out")
+    assert min(mean_ious(survey, made).values()) > 0.9
+    assert any("touches vegetation" in row["reasons"] for row in objects_table(made).values())
+
+
+def test_each_label_has_its_shares_and_they_follow_the_rendered_photos(survey, labelled):
+    truth, made = (
+        {(i.name, id_): s for i in coco.read(path).images for id_, s in zip(i.objects, i.shares, strict=True)}
+        for path in (survey / "truth.json", labelled / "annotations.json")
+    )
+    errors = np.abs([np.subtract(made[key], truth[key]) for key in truth.keys() & made.keys()])
+    assert len(errors) > 0.95 * len(truth)
+    assert (errors.mean(0) < (0.03, 0.1)).all()
+
+
+def test_moving_one_mark_redoes_one_object_without_reading_the_cloud(
+    survey, labelled, survey_settings, penet, load, monkeypatch, tmp_path
+):
+    def marks_moved_by(metres):
+        marks = load(survey / "objects.geojson")
+        marks["features"][0]["geometry"]["coordinates"][0] += metres
+        (tmp_path / "marks.geojson").write_text(json.dumps(marks))
+        return survey_settings(objects=tmp_path / "marks.geojson")
+
+    found, find, read = [], labelling.find, clouds.read_blocks
+    monkeypatch.setattr(labelling, "find", lambda request, *rest: found.append(request.mark.id) or find(request, *rest))
+    monkeypatch.setattr(clouds, "read_blocks", lambda *a: found.append("read") or read(*a))
+    penet("labels", *marks_moved_by(0.4), out=tmp_path / "out")
+    assert found == [1]
+    far = penet("labels", *marks_moved_by(-16), out=tmp_path / "out")
+    assert objects_table(far)["1"]["dropped"]
+    assert not (far / "points/1.laz").exists()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    fresh = penet("labels", *marks_moved_by(-16), out=tmp_path / "fresh")
+    assert objects_table(fresh) == objects_table(far)
+    assert load(fresh / "annotations.json")["annotations"] == load(far / "annotations.json")["annotations"]
+
+
+def test_a_changed_cloud_is_not_served_from_the_cache(survey, survey_settings, penet, tmp_path):
+    cloud, heights = laspy.read(survey / "cloud.laz"), []
+    for ceiling in (400, 286):
+        cloud[np.asarray(cloud.z) < ceiling].write(tmp_path / "cloud.laz")
+        made = penet("labels", *survey_settings(cloud=tmp_path / "cloud.laz"), out=tmp_path / "out")
+        heights.append(float(objects_table(made)["1"]["height"]))
+    assert heights[1] < heights[0] - 1
+
+
+def test_the_cache_drops_what_was_used_longest_ago(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(cache, "LARGEST", 25)
+    for age, name in enumerate(("oldest", "used", "old", "older")):
+        cache.store(name, bytes(10))
+        os.utime(cache.folder() / name, (age if name != "old" else 9,) * 2)
+    assert cache.remember("used", lambda: b"made again") == bytes(10)
+    cache.prune()
+    assert sorted(path.name for path in cache.folder().iterdir()) == ["old", "used"]
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_edited_points_are_used_and_never_overwritten(labelled, survey_settings, penet, tmp_path, in_place):
+    out = shutil.copytree(labelled, tmp_path / "out", symlinks=True)
+    folder = out / "points" if in_place else shutil.copytree(out / "points", tmp_path / "edited")
+    cloud = laspy.read(folder / "2.laz")
+    assert cloud.header.parse_crs().to_epsg() == 2180
+    cloud[np.asarray(cloud.z) < cloud.z.min() + 3].write(folder / "2.laz")
+    edited = (folder / "2.laz").read_bytes()
+    for _ in range(2):
+        rows = objects_table(penet("labels", *survey_settings(edited=None if in_place else folder), out=out))
+        assert [id_ for id_, row in rows.items() if row["edited"] == "1"] == ["2"]
+        assert float(rows["2"]["height"]) == pytest.approx(3, abs=0.2)
+        assert "unusual size for its class" in rows["2"]["reasons"]
+        assert (folder / "2.laz").read_bytes() == edited
+    report = (out / "report.html").read_text()
+    assert re.search(r"<h3>\w+ (\d+)", report)[1] == "2"  # worst first
+    assert not re.search(r"""(src|href)=["'](?!data:|#)""", report)
+
+
+@pytest.mark.parametrize(("name", "message"), [("99.las", "named after no mark"), ("7.las", "does not lie at mark 7")])
+def test_a_misnamed_edit_is_refused(labelled, survey_settings, refused, tmp_path, name, message):
+    cloud = laspy.read(labelled / "points/1.laz")
+    cloud[:50].write(tmp_path / name)
+    assert message in refused("labels", *survey_settings(edited=tmp_path))
+
+
+def test_sparse_and_doubled_objects_lose_quality(survey, survey_settings, penet, load, tmp_path):
+    cloud = laspy.read(survey / "cloud.laz")
+    cloud[np.arange(0, len(cloud), 15)].write(tmp_path / "cloud.laz")
+    points = [f["geometry"]["coordinates"] for f in load(survey / "objects.geojson")["features"][:2]]
+    (tmp_path / "m.csv").write_text("class,x,y\n" + "".join(f"pole,{x},{y}\n" for x, y in (*points, points[1])))
+    words = survey_settings(cloud=tmp_path / "cloud.laz", objects=tmp_path / "m.csv")
+    rows = objects_table(penet("labels", *words, out=tmp_path / "out"))
+    assert "few points" in rows["1"]["reasons"]
+    assert "same object as mark 3" in rows["2"]["reasons"]
+    assert float(rows["2"]["quality"]) < float(rows["1"]["quality"]) < 0.8
+
+
+def test_compare_labels_ranks_the_variants(survey, survey_settings, penet, load, tmp_path):
+    cloud, rng = laspy.read(survey / "cloud.laz"), np.random.default_rng(0)
+    cloud.write(tmp_path / "same.laz")
+    cloud[np.arange(0, len(cloud), 3)].write(tmp_path / "third.laz")
+    cloud[np.arange(0, len(cloud), 400)].write(tmp_path / "bare.laz")
+    cloud.xyz = cloud.xyz + rng.normal(0, 0.2, cloud.xyz.shape)
+    cloud.write(tmp_path / "noisy.laz")
+    out = penet("compare-labels", *survey_settings(variants=tmp_path / "*.laz"), "threshold=0.8", out=tmp_path / "out")
+    poles = {name: classes["pole"] for name, classes in load(out / "metrics.json")["clouds"].items()}
+    scores = [poles[f"{name}.laz"]["mean_iou"] for name in ("same", "third", "noisy", "bare")]
+    assert scores[0] == 1 > scores[1] > scores[2] > scores[3]
+    assert poles["same.laz"]["instances"] == poles["reference"]["instances"] > poles["bare.laz"]["instances"]
+    assert poles["third.laz"]["points_per_m2"] == pytest.approx(poles["reference"]["points_per_m2"] / 3, rel=0.15)
+    listed = list(csv.DictReader(io.StringIO((out / "under_threshold.csv").read_text())))
+    assert sum(row["class"] == "pole" for row in listed) == sum(row["under_threshold"] for row in poles.values()) > 0
+    assert "bare.laz" in (out / "report.html").read_text()
 
 
 def test_lost_marks_are_listed_and_names_stay_text(survey, survey_settings, penet, load, capsys, tmp_path):
     x, y = load(survey / "objects.geojson")["features"][0]["geometry"]["coordinates"]
-    (tmp_path / "m.csv").write_text(f"class,x,y\n<script>,{x},{y}\n<script>,{x + 5000},{y}\n")
+    (tmp_path / "m.csv").write_text(f"class,x,y\n<script>,{x},{y}\n=1+1,{x + 5000},{y}\n")
     report = (
         penet("labels", *survey_settings(objects=tmp_path / "m.csv"), out=tmp_path / "out") / "report.html"
     ).read_text()
@@ -64,6 +171,8 @@ def test_lost_marks_are_listed_and_names_stay_text(survey, survey_settings, pene
     assert "&lt;script&gt;" in report
     assert "<script>" not in report
     assert "data:image/jpeg" in report
+    lost = objects_table(tmp_path / "out")["2"]
+    assert (lost["class"], lost["dropped"]) == ("'=1+1", "it lies outside the cloud")
 
 
 @pytest.mark.parametrize("setting", ["cameras", "cloud", "objects", "images"])
@@ -72,7 +181,7 @@ def test_a_missing_input_is_named(refused, survey_settings, setting):
 
 
 def test_marks_outside_the_cloud_are_refused(refused, survey_settings, tmp_path):
-    (tmp_path / "m.csv").write_text("class,x,y\npole,321005,492020\n")
+    (tmp_path / "m.csv").write_text("class,x,y\npole,493020,321005\n")
     assert "outside the cloud" in refused("labels", *survey_settings(objects=tmp_path / "m.csv"))
 
 
@@ -85,7 +194,7 @@ def test_a_truncated_cloud_is_refused(refused, survey, survey_settings, tmp_path
 
 def test_cameras_that_see_nothing_are_refused(refused, survey, survey_settings, tmp_path):
     shutil.copytree(survey / "params", tmp_path / "params")
-    (tmp_path / "params/simulated_offset.xyz").write_text("492000 321000 0")  # below the ground, looking down
+    (tmp_path / "params/simulated_offset.xyz").write_text("492000 321900 280")
     assert "No photo shows" in refused("labels", *survey_settings(cameras=tmp_path / "params"))
 
 
@@ -97,57 +206,3 @@ def test_the_simulation_follows_its_seed(penet, tmp_path):
     first = contents(1, "a")
     assert all(a != b for a, b in zip(first, contents(2, "b"), strict=True))
     assert contents(1, "b") == first
-
-
-def block(rng, count, low, high):
-    return rng.uniform(low, high, (count, 3))
-
-
-@pytest.mark.parametrize("density", [15, 300])
-def test_a_pole_keeps_its_boom_and_foot_and_loses_wire_bush_and_noise(density):
-    rng = np.random.default_rng(1)
-    parts = [
-        block(rng, 196 * density, (-7, -7, -0.02), (7, 7, 0.02)),
-        block(rng, 10 * density, (-0.15, -0.15, 0), (0.15, 0.15, 9)),
-        block(rng, 2 * density, (-0.04, 0, 6.96), (0.04, 3, 7.04)),
-        block(rng, 6 * density, (-7, 2.98, 6.98), (7, 3.02, 7.02)),
-        block(rng, 8 * density, (2, -3, 0), (4, -1, 2)),
-        block(rng, 15, (-7, -7, -4), (7, 7, 25)),
-    ]
-    points = np.vstack(parts)
-    points[:, 2] += 0.1 * points[:, 0]
-    kept = isolation.isolate(points, Mark(1, "pole", shapely.Point(0.4, -0.3)), 5.0)
-    np.testing.assert_allclose([kept.min(0), kept.max(0)], [[-0.15, -0.15, 0], [0.15, 3, 9]], atol=0.35)
-
-
-@pytest.mark.parametrize("shape", [shapely.Point(0, 0), shapely.box(-2.8, -1.6, 2.8, 1.6)])
-def test_a_car_under_a_branch_is_isolated(shape):
-    rng = np.random.default_rng(2)
-    ground = block(rng, 15000, (-7, -7, -0.02), (7, 7, 0.02))
-    ground = ground[(np.abs(ground[:, :2]) > (2.2, 0.9)).any(1)]
-    parts = [ground, block(rng, 3000, (-2.2, -0.9, 0.3), (2.2, 0.9, 1.5)), block(rng, 3000, (1, -2, 4), (5, 2, 6))]
-    kept = isolation.isolate(np.vstack(parts), Mark(1, "car", shape), 5.0)
-    np.testing.assert_allclose([kept.min(0), kept.max(0)], [[-2.2, -0.9, 0], [2.2, 0.9, 1.5]], atol=0.35)
-
-
-@pytest.mark.parametrize("method", [isolation.isolate, isolation.paper_steps])
-def test_bare_ground_is_no_object(method):
-    ground = block(np.random.default_rng(3), 9000, (-7, -7, -0.02), (7, 7, 0.02))
-    with pytest.raises(isolation.NotFound, match="nothing stands"):
-        method(ground, Mark(1, "pole", shapely.Point(0, 0)), 5.0)
-
-
-def test_a_wall_hides_an_object_but_the_object_does_not_hide_itself():
-    rng = np.random.default_rng(4)
-    car, wall = block(rng, 4000, (-2, -1, 0), (2, 1, 1.5)), block(rng, 40000, (5, -9, 0), (5.05, 9, 12))
-    grid = Grid(np.zeros(3), Occupancy.VOXEL)
-    space = Occupancy(grid, distinct(grid.keys(np.vstack([car, wall]))))
-    assert space.sees(np.array([-30.0, 3, 30]), car[:200], space.around(car)).all()
-    assert space.sees(np.array([30.0, 3, 30]), car[:200], space.around(car)).mean() < 0.04
-
-
-def test_the_shares_decide_between_label_ignored_region_and_nothing(tmp_path):
-    camera = Camera("a.jpg", Lens((99, 99), (99, 99), (50, 50)), np.eye(3), np.zeros(3))
-    shares = {"cut": (0.29, 1), "clear": (0.3, 0.3), "behind": (1, 0.29), "hidden": (1, 0)}
-    image = label_photo(1, camera, tmp_path, [View(k, 0, np.array([0.0, 0, 5, 5]), *v) for k, v in shares.items()])
-    assert (image.objects, len(image.boxes), len(image.ignored)) == (("clear", "cut", "behind"), 1, 2)

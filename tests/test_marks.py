@@ -1,4 +1,6 @@
 import json
+import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pyogrio
@@ -9,16 +11,22 @@ from hypothesis import strategies as st
 from pyproj import CRS, Transformer
 
 from penet.core.errors import UserError
-from penet.survey.crs import shared_frame
+from penet.survey.clouds import Tile
+from penet.survey.frames import parse_frame
 from penet.survey.marks import read_marks
+from penet.survey.reconcile import Reconciled
 
 POLAND = CRS.from_epsg(2180)  # its axes are northing first
 X, Y = 492700.25, 321099.5
 LON, LAT = Transformer.from_crs(POLAND, 4326, always_xy=True).transform(X, Y)
 
 
-def read(path, frame=POLAND):
-    return [(m.id, m.name, *m.shape.centroid.coords[0]) for m in read_marks(path, frame, "class", "id")]
+def read(path, frame=POLAND, **changes):
+    """As for a cloud of 200 m around X, Y."""
+    frame, bounds = parse_frame(frame, "test"), np.array([[X - 100, Y - 100, 0], [X + 100, Y + 100, 50]])
+    cloud = Reconciled(frame, [Tile(path, frame, bounds)], bounds, [], None)
+    survey = SimpleNamespace(**{"objects": path, "class_field": "class", "id_field": "id", "layers": None} | changes)
+    return [(m.id, m.name, *m.shape.centroid.coords[0]) for m in read_marks(survey, cloud)[0]]
 
 
 def geojson(path, *features):
@@ -103,14 +111,43 @@ def test_bad_tables_are_refused(tmp_path, text, message):
         read(tmp_path / "marks.csv", frame=None)
 
 
-@pytest.mark.parametrize(
-    ("cloud", "message"),
-    [("EPSG:32634", "one CRS"), ("EPSG:4326", "degree"), ("EPSG:2992", "foot"), ("EPSG:2180+6360", "foot")],
-)
-def test_frames_that_would_shift_boxes_are_refused(cloud, message):
-    with pytest.raises(UserError, match=message):
-        shared_frame(CRS(cloud), POLAND, np.array([X, Y, 300]))
+@pytest.mark.parametrize("row", [f"class,x,y\npole,{Y},{X}", f"class,lon,lat\npole,{LAT},{LON}"])
+def test_swapped_axes_are_put_right(tmp_path, row):
+    (tmp_path / "marks.csv").write_text(row)
+    assert read(tmp_path / "marks.csv")[0][2:] == pytest.approx((X, Y), abs=1e-3)
 
 
-def test_two_spellings_of_one_frame_are_accepted():
-    assert shared_frame(POLAND, CRS(POLAND.to_wkt("WKT1_ESRI")), np.array([X, Y, 300])) == POLAND
+def test_marks_that_state_nothing_share_the_clouds_feet(tmp_path):
+    (tmp_path / "marks.csv").write_text(f"class,x,y\npole,{X / 0.3048},{Y / 0.3048}")
+    assert read(tmp_path / "marks.csv", frame="feet")[0][2:] == pytest.approx((X, Y), abs=1e-3)
+
+
+def test_layers_may_name_the_class_and_count_their_own_ids(tmp_path):
+    path, line = tmp_path / "site.gpkg", shapely.LineString([(X, Y), (X + 9, Y)])
+    for name, shape in {"pole": shapely.Point(X, Y), "gate": line.buffer(1), "track": line}.items():
+        pyogrio.raw.write(path, shapely.to_wkb([shape]), [], [], layer=name, geometry_type="Unknown", crs="EPSG:2180")
+    marks = read(path, class_field="layer", id_field="fid", layers="Pole, gate")
+    assert [mark[:2] for mark in marks] == [("pole-1", "pole"), ("gate-1", "gate")]
+    with pytest.raises(UserError, match=r"no field 'class'.*layer.*layers="):
+        read(path)
+    with pytest.raises(UserError, match=r"Choose from: .*track"):
+        read(path, layers="masts")
+
+
+@pytest.mark.parametrize("name", ["marks.kml", "marks.kmz"])
+def test_kml_folders_and_extended_data(tmp_path, name):
+    def folder(title, id_, geometry):
+        data = f'<Data name="class"><value>{title}</value></Data><Data name="id"><value>{id_}</value></Data>'
+        placemark = f"<Placemark><ExtendedData>{data}</ExtendedData>{geometry}</Placemark>"
+        return f"<Folder><name>{title}s</name>{placemark}</Folder>"
+
+    ring = " ".join(f"{LON + a * 1e-5},{LAT + b * 1e-5},0" for a, b in ((-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)))
+    ring = f"<LinearRing><coordinates>{ring}</coordinates></LinearRing>"
+    polygon = f"<Polygon><outerBoundaryIs>{ring}</outerBoundaryIs></Polygon>"
+    body = folder("pole", 7, f"<Point><coordinates>{LON},{LAT},0</coordinates></Point>") + folder("gate", 9, polygon)
+    text = f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{body}</Document></kml>'
+    (tmp_path / "marks.kml").write_text(text)
+    with zipfile.ZipFile(tmp_path / "marks.kmz", "w") as archive:
+        archive.writestr("doc.kml", text)
+    place = pytest.approx(X, abs=0.01), pytest.approx(Y, abs=0.01)
+    assert read(tmp_path / name) == [(7, "pole", *place), (9, "gate", *place)]

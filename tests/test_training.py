@@ -140,3 +140,10 @@ def test_an_unreachable_wandb_server_does_not_stop_training(penet, words, monkey
             wandb.teardown()
     (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
     assert b"val/AP50" in log.read_bytes()
+
+
+def test_the_railway_set_and_its_report_reach_wandb(penet, survey_settings, tiny, tmp_path):
+    run = penet("train", "cpen", "data=railway", *survey_settings("data."), *tiny, "steps=1", "devices=1", out=tmp_path)
+    (log,) = run.glob("wandb/offline-run-*/*.wandb")
+    assert all(key in log.read_bytes() for key in (b"railway-labels", b"annotations.json", b"labels/report"))
+    assert "Objects, worst first" in next(log.parent.rglob("*.html")).read_text()

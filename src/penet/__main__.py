@@ -1,3 +1,3 @@
-from penet.cli import main
+from penet.cli import script
 
-raise SystemExit(main())
+script()

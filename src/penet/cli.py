@@ -1,9 +1,11 @@
 """The `penet` command: picks a sub-command, composes its settings, and turns a `UserError` into exit status 2."""
 
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from penet import usage
 from penet.core.errors import UserError
@@ -23,6 +25,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def script() -> NoReturn:
+    """The installed command. Importing makes many objects and no garbage, and at exit there is no need to seek any."""
+    gc.set_threshold(20_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 def dispatch(arguments: list[str]) -> None:
     if not arguments or arguments[0] in ("-h", "--help"):
         return print(usage.overview())
@@ -40,5 +50,5 @@ def dispatch(arguments: list[str]) -> None:
     values = config.compose(command, overrides)
     if "--print-config" in rest:
         return print(config.to_yaml(values), end="")
-    module = importlib.import_module(f"penet.commands.{command}")
+    module = importlib.import_module(f"penet.commands.{command.replace('-', '_')}")
     module.run(config.validate(module.Settings, values))

@@ -6,14 +6,14 @@ from pathlib import Path
 from penet import conf
 
 CONF = Path(conf.__file__).parent
-COMMANDS = ("labels", "train", "predict", "evaluate", "simulate", "demo")
+COMMANDS = ("labels", "compare-labels", "train", "predict", "evaluate", "simulate", "demo")
 _SETTING = re.compile(r"^(\w+): (\S+) *(?:# (.*))?$", re.MULTILINE)
 _GROUP = re.compile(r"^  - (\w+): (\w+)$", re.MULTILINE)
 _INCLUDE = re.compile(r"^  - /(\w+)@_here_$", re.MULTILINE)
 
 
 def overview() -> str:
-    lines = [f"  {command:<10}{_text(command).splitlines()[0].removeprefix('# ')}" for command in COMMANDS]
+    lines = [f"  {command:<16}{_text(command).splitlines()[0].removeprefix('# ')}" for command in COMMANDS]
     return "\n".join(
         ["usage: penet COMMAND [key=value ...]", "", *lines, "", "penet COMMAND --help lists its settings."]
     )

@@ -1,15 +1,21 @@
-"""Finding and decoding photos. Coordinates refer to the pixels as stored: EXIF orientation is not applied."""
+"""Finding and decoding photos. Coordinates refer to the pixels as stored: EXIF orientation is not applied.
 
+TIFF is the exception, because Pillow, like OpenCV, turns it as it decodes.
+"""
+
+import io
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
-from penet.core.arrays import Pixels, Size
+from penet.core.arrays import Ints, Pixels, Size
 from penet.core.errors import UserError, reading
 from penet.core.files import visible_files
 
@@ -17,6 +23,16 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 PADDING = 114  # the grey beyond a photo's edge, in training and in prediction alike
 MAX_PIXELS = 400_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses at twice this; its own limit is below large-format cameras
+# For each EXIF orientation: from stored to shown coordinates, about the photo's middle.
+_TURNS = {
+    2: [[-1, 0], [0, 1]],
+    3: [[-1, 0], [0, -1]],
+    4: [[1, 0], [0, -1]],
+    5: [[0, 1], [1, 0]],
+    6: [[0, -1], [1, 0]],
+    7: [[0, -1], [-1, 0]],
+    8: [[0, 1], [-1, 0]],
+}
 
 
 def find_images(folder: Path) -> dict[str, Path]:
@@ -38,15 +54,54 @@ def image_size(path: Path) -> Size:
         return image.size
 
 
-def size_of_copy(path: Path, original: Size, source: str) -> Size:
-    """The size of a photo that `source` describes as `original`. It may be a scaled copy, but no other shape."""
-    width, height = image_size(path)
-    if abs(width / original[0] - height / original[1]) > 1 / original[0] + 1 / original[1]:
+def is_copy(size: Size, original: Size) -> bool:
+    """Whether `size` is `original` scaled, give or take the rounding."""
+    return abs(size[0] / original[0] - size[1] / original[1]) <= 1 / original[0] + 1 / original[1]
+
+
+def check_copy(path: Path, size: Size, original: Size, source: str) -> None:
+    """A photo that `source` describes as `original` may be a scaled copy, but of no other shape."""
+    if not is_copy(size, original):
         raise UserError(
-            f"{path} is {width}x{height}, but {source} say {original[0]}x{original[1]}. "
-            "Use the original photos or scaled copies, not cropped or rotated ones."
+            f"{path} is {size[0]}x{size[1]}, but {source} say {original[0]}x{original[1]}. "
+            "Use the original photos or scaled copies: not cropped ones, nor ones rotated with no EXIF tag to say how."
         )
-    return width, height
+
+
+def _orientation(image: Image.Image) -> int:
+    # Asking a PNG that has no EXIF before its pixels would decode it.
+    tag = image.getexif().get(ExifTags.Base.Orientation) if image.format != "PNG" or "exif" in image.info else 1
+    return tag if tag in _TURNS else 1
+
+
+def turns_of(path: Path) -> tuple[Size, list[Ints]]:
+    """The size that `read_image` gives, and the 2x2 turn that leads to its pixels from the stored ones.
+
+    With an EXIF rotation there is a second turn, from the photo as viewers show it.
+    """
+    with _opened(path) as image:
+        tag, same = _orientation(image), np.eye(2, dtype=int)
+        if tag == 1:
+            return image.size, [same]
+        turn = np.array(_TURNS[tag])
+        return image.size, [turn, same] if image.format == "TIFF" else [same, turn.T]
+
+
+def untagged(path: Path) -> bytes | None:
+    """For a photo with an EXIF rotation: a copy with none, which every reader decodes as `read_image` does."""
+    with _opened(path) as image:
+        if (tag := _orientation(image)) == 1:
+            return None
+        kind, exif = image.format, image.info.get("exif", b"")
+    if kind in ("JPEG", "MPO") and exif:  # without decoding
+        for order in "<>":
+            old, new = (struct.pack(f"{order}HHIH", ExifTags.Base.Orientation, 3, 1, value) for value in (tag, 1))
+            if old in exif:
+                return path.read_bytes().replace(exif, exif.replace(old, new), 1)
+    copy = io.BytesIO()
+    options: dict[str, Any] = {"quality": 95} if kind in ("JPEG", "MPO", "WEBP") else {}
+    Image.fromarray(read_image(path)).save(copy, kind, **options)
+    return copy.getvalue()
 
 
 def read_image(path: Path, at_least: Size | None = None) -> Pixels:

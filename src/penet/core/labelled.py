@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from penet.core.arrays import Size
@@ -21,8 +22,10 @@ class LabelledImage:
     ignored: Boxes = field(default_factory=Boxes.empty)
     group: str = ""  # images of one group (a video, say) stay on one side of a split
     objects: tuple[int | str, ...] = ()  # in a survey set: the mark of each box, then of each ignored region
+    shares: tuple[tuple[float, float], ...] = ()  # for each of those: how much is in frame, and how much of that shows
+    split: str | None = None  # where the set stores its split
 
-    @property
+    @cached_property
     def regions(self) -> Boxes:
         """The boxes, then the ignored regions: the order of `objects`."""
         return Boxes.concatenate([self.boxes, self.ignored])
@@ -38,6 +41,7 @@ class LabelSet:
     taxonomy: Taxonomy
     images: tuple[LabelledImage, ...]
     places: dict[int | str, tuple[float, float]] = field(default_factory=dict)  # in a survey set: where each mark is
+    splits: dict[int | str, str] = field(default_factory=dict)  # and the split that it belongs to
 
     def digest(self) -> str:
         """Changes when an image's name or any label does."""

@@ -1,7 +1,7 @@
 """Messages and progress bars."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rich import progress
 from rich.console import Console
@@ -10,6 +10,13 @@ T = TypeVar("T")
 
 # No markup: file and class names stay text.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_table(rows: list[dict[str, Any]]) -> None:
+    lines = [list(rows[0]), *(["" if value is None else str(value) for value in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        console.print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:

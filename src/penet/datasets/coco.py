@@ -19,7 +19,7 @@ class Coco(Source):
     name: Literal["coco"]
     root: UserPath
     images: UserPath | None
-    val_share: ValShare
+    val_share: ValShare | None
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
         path, whole = self._file(split)

@@ -1,4 +1,4 @@
-"""Dividing a set that comes in one piece into train and val."""
+"""Dividing a set that comes in one piece into train, val and test."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -12,54 +12,80 @@ from penet.core.labelled import LabelledImage, LabelSet
 from penet.datasets.source import Split
 
 ValShare = Annotated[float, Field(gt=0, le=0.5)]
+TestShare = Annotated[float, Field(ge=0, le=0.4)]
+VAL_SHARE = 0.2  # for a set that stores no split
+_PARTS = ("train", "val", "test")
 
 
-def select(labels: LabelSet, split: Split, val_share: float) -> LabelSet:
-    """One side of the split: by place where the labels name their objects, else by group."""
+def select(labels: LabelSet, split: Split, val_share: float | None = None) -> LabelSet:
+    """One part of the set's stored split. With none, or with a `val_share`, it is divided into train and val here."""
     if split == "all":
         return labels
-    if split == "test":
+    if val_share is not None or not all(image.split in _PARTS for image in labels.images):
+        by_objects = any(image.objects for image in labels.images)
+        labels = (
+            by_place(labels, val_share or VAL_SHARE, 0) if by_objects else _by_group(labels, val_share or VAL_SHARE)
+        )
+    parts = stored_parts(labels)
+    if split == "test" and split not in parts:
         raise UserError("This set is divided into train and val only. Use split=val, or split=all for every image.")
-    divide = _by_place if any(image.objects for image in labels.images) else _by_group
-    train, val = divide(labels, val_share)
-    if not train or not val:
+    if split not in parts or (split == "train" and "val" not in parts):
         raise UserError(
             "The set is too small to divide into train and val: that takes two images, and in a survey two objects. "
             "Add more, or score it whole with split=all."
         )
-    return replace(labels, images=tuple(train if split == "train" else val))
+    return parts[split]
 
 
-def _by_group(labels: LabelSet, val_share: float) -> tuple[list[LabelledImage], list[LabelledImage]]:
+def stored_parts(labels: LabelSet) -> dict[str, LabelSet]:
+    """The parts that have images. Wherever an object shows in another part than its own, it is an ignored region."""
+    parts = {part: [_own_objects(i, labels.splits) for i in labels.images if i.split == part] for part in _PARTS}
+    return {part: replace(labels, images=tuple(images)) for part, images in parts.items() if images}
+
+
+def _by_group(labels: LabelSet, val_share: float) -> LabelSet:
     """The last groups in name order are val, so that neighbouring frames mostly stay together."""
     groups = [image.group for image in labels.images]
     if len(set(groups)) < 2:
         groups = [image.name for image in labels.images]
     if len(groups) < 2:
-        return [], []
+        return _assigned(labels, {})
     first = max(sorted(set(groups))[1], sorted(groups)[-max(1, round(val_share * len(groups)))])
-    pairs = list(zip(groups, labels.images, strict=True))
-    return [image for group, image in pairs if group < first], [image for group, image in pairs if group >= first]
+    return _assigned(labels, {i.id: "val" for group, i in zip(groups, labels.images, strict=True) if group >= first})
 
 
-def _by_place(labels: LabelSet, val_share: float) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    """The objects at one end of the site are val, and so are the photos that show them.
-
-    On a compact site nearly every photo shows them, so val takes at most half of the photos with objects: those
-    that it dominates most. Wherever an object shows on the wrong side, it becomes an ignored region.
-    """
+def by_place(labels: LabelSet, val_share: float, test_share: float) -> LabelSet:
+    """Along the site the objects are train, then val, then test."""
     objects = _along_site(labels)
-    held_out = set(objects[-max(1, round(val_share * len(objects))) :])
-    trained = set(objects) - held_out
-    if not trained:
-        return [], []
-    shown = [image for image in labels.images if image.objects]
-    share = {image.id: np.mean([mark in held_out for mark in image.objects]) for image in shown}
-    ranked = sorted(share, key=lambda id_: -share[id_])[: max(1, len(shown) // 2)]
-    val = {id_ for id_ in ranked if share[id_] > 0}
-    return (
-        [_keeping(image, trained) for image in labels.images if image.id not in val],
-        [_keeping(image, held_out) for image in labels.images if image.id in val],
+    tested = int(test_share * len(objects) + 0.5) if len(objects) > 2 else 0
+    validated = min(max(1, round(val_share * len(objects))), max(0, len(objects) - tested - 1))
+    parts = np.repeat(_PARTS, [len(objects) - validated - tested, validated, tested]).tolist()
+    return following_objects(replace(labels, splits=dict(zip(objects, parts, strict=True))))
+
+
+def following_objects(labels: LabelSet) -> LabelSet:
+    """Hold out the photos that show a held-out object.
+
+    On a compact site nearly every photo does, so at most half of those with objects are held out: those that such
+    objects dominate most. Val and test share them by which has more of its objects there.
+    """
+    held, lean = {}, {}
+    for image in (image for image in labels.images if image.objects):
+        parts = [labels.splits.get(mark) for mark in image.objects]
+        boxed = parts[: len(image.boxes)]
+        held[image.id] = (parts.count("val") + parts.count("test")) / len(parts)
+        lean[image.id] = sum(part.count("test") - part.count("val") for part in (parts, boxed)) / len(parts)
+    out = [id_ for id_ in sorted(held, key=lambda id_: -held[id_])[: max(1, len(held) // 2)] if held[id_] > 0]
+    tested = sum(lean[id_] > 0 for id_ in out)
+    if "test" in labels.splits.values():
+        tested = min(max(tested, len(out) // 4, 1), len(out) - max(1, len(out) // 4))
+    ranked = sorted(out, key=lambda id_: -lean[id_])
+    return _assigned(labels, {id_: "test" if rank < tested else "val" for rank, id_ in enumerate(ranked)})
+
+
+def _assigned(labels: LabelSet, held_out: dict[int, str]) -> LabelSet:
+    return replace(
+        labels, images=tuple(replace(image, split=held_out.get(image.id, "train")) for image in labels.images)
     )
 
 
@@ -74,14 +100,15 @@ def _along_site(labels: LabelSet) -> list[int | str]:
     return [objects[index] for index in np.argsort(places @ axis, kind="stable")]
 
 
-def _keeping(image: LabelledImage, marks: set[int | str]) -> LabelledImage:
-    if not image.objects:
+def _own_objects(image: LabelledImage, splits: dict[int | str, str]) -> LabelledImage:
+    keep = np.array([splits.get(mark, image.split) == image.split for mark in image.boxed_objects], bool)
+    if keep.all():
         return image
-    keep = np.array([mark in marks for mark in image.boxed_objects], bool)
     order = [*np.flatnonzero(keep), *np.flatnonzero(~keep), *range(len(image.boxes), len(image.objects))]
     return replace(
         image,
         boxes=image.boxes[keep],
         ignored=Boxes.concatenate([image.boxes[~keep], image.ignored]),
         objects=tuple(image.objects[index] for index in order),
+        shares=tuple(image.shares[index] for index in order if image.shares),
     )

@@ -24,7 +24,9 @@ def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     if all(annotation["iscrowd"] for annotation in labels["annotations"]):
         raise UserError("The split has no labelled objects to score against. Choose another split.")
     nothing = Boxes.empty()
-    found = (replace(i, boxes=detections.get(i.id, nothing), ignored=nothing, objects=()) for i in truth.images)
+    found = (
+        replace(i, boxes=detections.get(i.id, nothing), ignored=nothing, objects=(), shares=()) for i in truth.images
+    )
     results = coco.to_dict(replace(truth, images=tuple(found)), _EXACT)
     evaluation = hotcoco.COCOeval(hotcoco.COCO(labels), hotcoco.COCO(results), "bbox")
     evaluation.params.maxDets = [MAX_DETECTIONS]

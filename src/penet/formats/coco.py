@@ -29,6 +29,7 @@ class _Image(_Record):
     width: PositiveInt
     height: PositiveInt
     video_id: str | None = None
+    split: str | None = None
 
 
 class _Category(_Record):
@@ -47,6 +48,8 @@ class _Annotation(_Box):
     image_id: int
     iscrowd: bool = False
     object_id: int | str | None = None
+    in_frame: float | None = None
+    visible: float | None = None
 
 
 class _Result(_Box):
@@ -58,6 +61,7 @@ class _Place(_Record):
     id: int | str
     x: float
     y: float
+    split: str | None = None
 
 
 class _Extras(_Record):
@@ -89,7 +93,8 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) ->
         _labelled(image, name, folder, by_image[image.id], taxonomy)
         for image, name in zip(file.images, names, strict=True)
     )
-    return LabelSet(taxonomy, tuple(images), {place.id: (place.x, place.y) for place in file.penet.objects})
+    places = {place.id: (place.x, place.y) for place in file.penet.objects}
+    return LabelSet(taxonomy, tuple(images), places, {p.id: p.split for p in file.penet.objects if p.split})
 
 
 def is_results_list(path: Path) -> bool:
@@ -117,7 +122,10 @@ def to_dict(labels: LabelSet, decimals: int = 2) -> dict[str, Any]:
     annotations = [record for image in labels.images for record in _annotations(image, taxonomy, decimals)]
     return {
         "info": {},
-        "images": [{"id": i.id, "file_name": i.name, "width": i.size[0], "height": i.size[1]} for i in labels.images],
+        "images": [
+            {"id": i.id, "file_name": i.name, "width": i.size[0], "height": i.size[1]} | _split(i.split)
+            for i in labels.images
+        ],
         "categories": [
             {"id": id_, "name": name, "supercategory": parent or name}
             for id_, name, parent, scored in zip(
@@ -134,8 +142,12 @@ def to_file(labels: LabelSet, folder: Path, home: Path) -> dict[str, Any]:
     """The content of a file to be saved in `home`, about the photos in `folder`."""
     # The relative path survives moving both together, the absolute one moving the labels alone.
     folders = [os.path.relpath(folder.resolve(), home.resolve()), str(folder.resolve())]
-    objects = [{"id": id_, "x": x, "y": y} for id_, (x, y) in labels.places.items()]
+    objects = [{"id": id_, "x": x, "y": y} | _split(labels.splits.get(id_)) for id_, (x, y) in labels.places.items()]
     return {"penet": {"version": FORMAT_VERSION, "image_folders": folders, "objects": objects}, **to_dict(labels)}
+
+
+def _split(name: str | None) -> dict[str, Any]:
+    return {"split": name} if name else {}
 
 
 def _parse(path: Path, schema: TypeAdapter[T], what: str) -> T:
@@ -183,6 +195,9 @@ def _labelled(image: _Image, name: str, folder: Path, records: list[_Annotation]
     objects = [record for record in records if not record.iscrowd]
     crowds = [record for record in records if record.iscrowd]
     marks = tuple(record.object_id for record in objects + crowds if record.object_id is not None)
+    shares = tuple(
+        (r.in_frame, r.visible) for r in objects + crowds if r.in_frame is not None and r.visible is not None
+    )
     return LabelledImage(
         id=image.id,
         name=name,
@@ -192,6 +207,8 @@ def _labelled(image: _Image, name: str, folder: Path, records: list[_Annotation]
         ignored=_boxes(crowds, taxonomy),
         group=image.video_id or name,
         objects=marks if len(marks) == len(records) else (),
+        shares=shares if len(shares) == len(records) else (),
+        split=image.split,
     )
 
 
@@ -217,6 +234,8 @@ def _annotations(image: LabelledImage, taxonomy: Taxonomy, decimals: int) -> lis
         columns["score"] = boxes.scores.astype(float).round(decimals + 3).tolist()
     if image.objects:
         columns["object_id"] = image.objects
+    if image.shares:
+        columns["in_frame"], columns["visible"] = np.round(image.shares, 3).T.tolist()
     wanted = (boxes.labels != ANY_CLASS) & np.take(taxonomy.scored, boxes.labels)
     rows = zip(*columns.values(), strict=True)
     return [dict(zip(columns, row, strict=True)) for row, keep in zip(rows, wanted, strict=True) if keep]

@@ -19,16 +19,15 @@ def evaluation_report(
     scores = np.sort(Boxes.concatenate([detections.get(image.id, Boxes.empty()) for image in truth.images]).confidence)
     threshold = float(scores[-sum(len(image.boxes) for image in truth.images) :].min(initial=1))
     shown = pages.spread([image for image in truth.images if image.path.is_file()], MOST_PHOTOS)
-    pictures = [_picture(image, detections.get(image.id, Boxes.empty()), threshold, truth) for image in shown]
+    pictures = pages.pictures({i: _shapes(i, detections.get(i.id, Boxes.empty()), threshold, truth) for i in shown})
     return pages.render("evaluation.html", metrics=metrics, threshold=threshold, pictures=pictures, note=note)
 
 
-def _picture(image: LabelledImage, found: Boxes, threshold: float, truth: LabelSet) -> pages.Picture:
+def _shapes(image: LabelledImage, found: Boxes, threshold: float, truth: LabelSet) -> list[pages.Shape]:
     found, names = found[found.confidence >= threshold], truth.taxonomy.names
     texts = [f"{names[label]} {score:.2f}" for label, score in zip(found.labels, found.confidence, strict=True)]
-    return pages.picture(
-        image,
+    return (
         pages.shapes(image.ignored, "ignored", ["ignored"] * len(image.ignored))
         + pages.shapes(image.boxes, "true", [names[label] for label in image.boxes.labels])
-        + pages.shapes(found, "found", texts),
+        + pages.shapes(found, "found", texts)
     )

@@ -1,18 +1,17 @@
-"""Rendering a template, and the pictures that go into it."""
+"""Rendering a template or a table, and the pictures that go into a page."""
 
-import base64
+import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
 from penet.core.boxes import Boxes, sides
-from penet.core.images import read_image, resize, zoomed
 from penet.core.labelled import LabelledImage
+from penet.reports.pictures import Cut, cut_out
 
 PICTURE_SIDE = 1400  # pixels; larger photos are reduced
 T = TypeVar("T")
@@ -30,7 +29,7 @@ class Picture:
     """A photo whose boxes are drawn over it as SVG, so that they stay sharp and can be hovered."""
 
     name: str
-    size: tuple[int, int]
+    view: tuple[int, int, int, int]  # the part of the photo that it shows: left, top, width, height
     uri: str
     shapes: list[Shape]
 
@@ -40,13 +39,21 @@ def shapes(boxes: Boxes, style: str, texts: Sequence[str]) -> list[Shape]:
     return [Shape(row, style, text) for row, text in zip(rows, texts, strict=True)]
 
 
-def picture(image: LabelledImage, drawn: list[Shape]) -> Picture:
-    size = zoomed(image.size, min(1, PICTURE_SIDE / max(image.size)))
-    jpeg = io.BytesIO()
-    Image.fromarray(resize(read_image(image.path, size), size)).save(jpeg, "JPEG", quality=70)
-    return Picture(
-        image.name, image.size, "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode(), drawn
-    )
+def pictures(drawings: dict[LabelledImage, list[Shape]]) -> list[Picture]:
+    """Whole photos."""
+    cuts = [Cut(image, None, PICTURE_SIDE) for image in drawings]
+    uris = cut_out(cuts)
+    return [Picture(cut.image.name, cut.view, uris[cut], drawings[cut.image]) for cut in cuts]
+
+
+def table(rows: list[dict[str, Any]], columns: Iterable[str]) -> str:
+    """CSV in which text stays text: a spreadsheet would run a cell that starts like a formula."""
+    content = io.StringIO()
+    writer = csv.writer(content, lineterminator="\n")
+    writer.writerow(columns)
+    for row in rows:
+        writer.writerow(f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row.values())
+    return content.getvalue()
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

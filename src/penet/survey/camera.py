@@ -1,11 +1,14 @@
 """Projection through a calibrated camera: x right, y down, z forward, pixel-edge coordinates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
-from penet.core.arrays import Floats, Mask, Size
+from penet.core.arrays import Floats, Ints, Mask, Size
+
+Mapping = Callable[[Floats], Floats]  # (N, 3) points of one frame to those of another
 
 
 @dataclass(frozen=True)
@@ -15,21 +18,23 @@ class Lens:
     size: Size
     focal: tuple[float, float]
     centre: tuple[float, float]
-    radial: tuple[float, float, float] = (0, 0, 0)
+    radial: tuple[float, ...] = (0, 0, 0)
     tangential: tuple[float, float] = (0, 0)
+    skew: tuple[float, float] = (0, 0)  # pixels of u for a unit of y, and of v for a unit of x
 
     def __post_init__(self) -> None:
-        numbers = [*self.focal, *self.centre, *self.radial, *self.tangential]
+        numbers = [*self.focal, *self.centre, *self.radial, *self.tangential, *self.skew]
         if min(*self.size, *self.focal) <= 0 or not np.isfinite(numbers).all():
             raise ValueError("the image size and focal length must be positive, and every parameter finite")
 
     @cached_property
     def fold(self) -> float:
         """The tangent of the angle at which the distortion turns round, and far-off points re-enter the frame."""
-        k1, k2, k3 = self.radial
         # The slope of the distorted radius, in the direction where the tangential terms lower it most.
-        slope = [7 * k3, 0, 5 * k2, 0, 3 * k1, -6 * np.hypot(*self.tangential), 1]
-        roots = np.roots(np.where(np.abs(slope) < 1e-30, 0, slope))
+        slope = [1, -6 * np.hypot(*self.tangential)]
+        for order, k in enumerate(self.radial, 1):
+            slope += [(2 * order + 1) * k, 0]
+        roots = np.roots(np.where(np.abs(slope) < 1e-30, 0, slope)[::-1])
         return float(roots.real[(np.abs(roots.imag) < 1e-9) & (roots.real > 0)].min(initial=np.inf))
 
     @cached_property
@@ -42,32 +47,55 @@ class Lens:
 
     def distort(self, rays: Floats) -> Floats:
         """Pixels for (N, 2) rays, given as x/z and y/z."""
-        (k1, k2, k3), (p1, p2) = self.radial, self.tangential
+        (fx, fy), (cx, cy), (p1, p2) = self.focal, self.centre, self.tangential
         x, y = rays.T
         r2 = x * x + y * y
-        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        gain = 1 + reduce(lambda inner, k: (inner + k) * r2, self.radial[::-1], 0 * r2)
         u = x * gain + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
         v = y * gain + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
-        return np.column_stack([u * self.focal[0] + self.centre[0], v * self.focal[1] + self.centre[1]])
+        return np.column_stack([u * fx + v * self.skew[0] + cx, v * fy + u * self.skew[1] + cy])
 
     def resized(self, size: Size) -> "Lens":
         """The lens of a scaled copy of the photo."""
-        x, y = size[0] / self.size[0], size[1] / self.size[1]
-        (fx, fy), (cx, cy) = self.focal, self.centre
-        return self if size == self.size else replace(self, size=size, focal=(fx * x, fy * y), centre=(cx * x, cy * y))
+        if size == self.size:
+            return self
+        scale = np.divide(size, self.size)
+        focal, centre, skew = (_pair(scale * values) for values in (self.focal, self.centre, self.skew))
+        return replace(self, size=size, focal=focal, centre=centre, skew=skew)
+
+    def turned(self, turn: Ints) -> "Lens":
+        """The lens of the photo after `turn`, a 2x2 quarter turn or mirroring about its middle."""
+        width, height = (np.abs(turn) @ self.size).tolist()
+        matrix = turn @ np.array([[self.focal[0], self.skew[0]], [self.skew[1], self.focal[1]]]) @ turn.T
+        centre = turn @ (self.centre - np.divide(self.size, 2)) + (width / 2, height / 2)
+        tangential = _pair((turn @ self.tangential[::-1])[::-1])  # (p2, p1) is a vector in the image plane
+        skew = (matrix[0, 1], matrix[1, 0])
+        return Lens((width, height), _pair(matrix.diagonal()), _pair(centre), self.radial, tangential, skew)
+
+
+def _pair(values: Floats) -> tuple[float, float]:
+    return float(values[0]), float(values[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Shutter:
+    """How a camera with a rolling shutter moves between reading its middle row and its last, in its own axes."""
+
+    turn: Floats  # (3, 3): takes a point to its change of position
+    travel: Floats  # (3,)
+    towards: Floats  # (2,): the direction in the photo in which the rows are read
+
+    def turned(self, axes: Floats) -> "Shutter":
+        return Shutter(axes @ self.turn @ axes.T, axes @ self.travel, axes[:2, :2] @ self.towards)
 
 
 @dataclass(frozen=True, eq=False)
 class Camera:
     photo: str
     lens: Lens
-    rotation: Floats  # (3, 3), world to camera
-    position: Floats  # (3,), in the cloud's frame
-
-    def __post_init__(self) -> None:
-        orthonormal = np.allclose(self.rotation @ self.rotation.T, np.eye(3), atol=1e-3)
-        if not orthonormal or not np.isfinite(self.position).all():
-            raise ValueError(f"the pose of {self.photo} is not a rotation and a finite position")
+    rotation: Floats  # (3, 3), world to camera; once `moved`, it also undoes the change of scale
+    position: Floats  # (3,)
+    shutter: Shutter | None = None
 
     def to_camera(self, points: Floats) -> Floats:
         return (points - self.position) @ self.rotation.T
@@ -75,14 +103,42 @@ class Camera:
     def project(self, points: Floats) -> tuple[Floats, Mask]:
         """Pixels for (N, 3) points, and which are valid: in front, and short of the fold. The others are NaN."""
         local = self.to_camera(points)
+        pixels, valid = self._through_lens(local)
+        if self.shutter:
+            time = np.clip(2 * pixels / self.lens.size - 1, -1, 1) @ self.shutter.towards
+            return self._through_lens(local + time[:, None] * (local @ self.shutter.turn.T - self.shutter.travel))
+        return pixels, valid
+
+    def _through_lens(self, local: Floats) -> tuple[Floats, Mask]:
         depth = local[:, 2]
         rays = local[:, :2] / np.maximum(depth, 1e-9)[:, None]
-        valid = (depth > 1e-9) & (np.hypot(*rays.T) < self.lens.fold)
+        valid = (depth > 1e-9) & (np.einsum("ij,ij->i", rays, rays) < self.lens.fold**2)
         return self.lens.distort(np.where(valid[:, None], rays, np.nan)), valid
 
     def in_frame(self, pixels: Floats) -> Mask:
         """False for NaN."""
-        return np.asarray(((pixels >= 0) & (pixels <= self.lens.size)).all(1))
+        (u, v), (width, height) = pixels.T, self.lens.size
+        return np.asarray((u >= 0) & (u <= width) & (v >= 0) & (v <= height))
+
+    def turned(self, turn: Ints) -> "Camera":
+        axes = np.eye(3)
+        axes[:2, :2] = turn
+        shutter = self.shutter and self.shutter.turned(axes)
+        return replace(self, lens=self.lens.turned(turn), rotation=axes @ self.rotation, shutter=shutter)
+
+
+def moved(cameras: list[Camera], mapping: Mapping) -> list[Camera]:
+    """The cameras in another frame. Near each the mapping is taken as linear: over 100 m the Earth curves by 1 mm."""
+    steps = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+    around = np.array([camera.position for camera in cameras])[:, None] + steps
+    placed = mapping(around.reshape(-1, 3)).reshape(-1, len(steps), 3)
+    if not np.isfinite(placed).all():
+        raise ValueError("the cameras lie outside the area of that CRS")
+    slopes = (placed[:, 1:4] - placed[:, 4:]).swapaxes(1, 2) / 2
+    return [
+        replace(camera, rotation=camera.rotation @ back, position=position)
+        for camera, back, position in zip(cameras, np.linalg.inv(slopes), placed[:, 0], strict=True)
+    ]
 
 
 class Flight:
@@ -90,14 +146,14 @@ class Flight:
 
     def __init__(self, cameras: list[Camera]) -> None:
         self.cameras = cameras
-        self._positions = np.array([camera.position for camera in cameras])
-        self._axes = np.array([camera.rotation[2] for camera in cameras])
+        self.positions = np.array([camera.position for camera in cameras])
+        self._axes = np.array([camera.rotation[2] / np.linalg.norm(camera.rotation[2]) for camera in cameras])
         fields = {lens: lens.field for lens in {camera.lens for camera in cameras}}
         self._fields = np.array([fields[camera.lens] for camera in cameras])
 
     def facing(self, points: Floats) -> list[int]:
         """The indices of the cameras whose cone of view meets the sphere around `points`."""
-        lines = (points.min(0) + points.max(0)) / 2 - self._positions
+        lines = (points.min(0) + points.max(0)) / 2 - self.positions
         radius, distances = np.linalg.norm(np.ptp(points, axis=0)) / 2, np.linalg.norm(lines, axis=1) + 1e-9
         off_axis = np.arccos(np.clip((lines * self._axes).sum(1) / distances, -1, 1))
         near = distances <= radius

@@ -1,45 +1,65 @@
 """From a survey and its marks to a label set."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import shapely
 
-from penet.core.arrays import Floats
+from penet.core import cache
 from penet.core.errors import UserError, some
 from penet.core.labelled import LabelSet
+from penet.core.parallel import forked_map
 from penet.core.taxonomy import Taxonomy
 from penet.core.terminal import track
-from penet.survey import cloud, crs, filters, isolation
-from penet.survey.camera import Flight
-from penet.survey.cameras import read_cameras
+from penet.survey import quality
+from penet.survey.alignment import CLEARLY, NEAR, Alignment
+from penet.survey.camera import Camera, Flight
+from penet.survey.cameras import read_project
+from penet.survey.clouds import find_tiles
+from penet.survey.edits import Edit, read_edits
+from penet.survey.finding import Facts, Finding, Request, find, search_area
+from penet.survey.frames import Frame, parse_frame
 from penet.survey.marks import Mark, read_marks
-from penet.survey.photos import match_photos
+from penet.survey.occupancy import Occupancy
+from penet.survey.photos import Matched, match_photos
+from penet.survey.quality import Quality
+from penet.survey.reconcile import Reconciled, reconcile
+from penet.survey.scan import Scan
 from penet.survey.settings import Survey
-from penet.survey.views import View, box_in_frame, label_photo
-from penet.survey.voxels import Occupancy, thinned
+from penet.survey.views import View, label_photo
 
-LARGEST_MARK = 300.0  # metres across; the cloth and the clip grow with a mark's area
-SIGHT_LINES = 64  # from an object to a camera
+LARGEST_MARK = 300.0  # metres across; the work on a mark grows with its area
+_OUTSIDE = Finding(Facts("it lies outside the cloud"), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(3))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outcome:
     """What became of one mark."""
 
     mark: Mark
-    height: float | None  # metres, of the object's points
+    finding: Finding
+    quality: Quality | None  # None if no object was found
     labels: int
-    problem: str | None  # why it has no labels
+    edit: Path | None  # the user's file that its points came from
+
+    @property
+    def problem(self) -> str | None:
+        """Why it has no labels."""
+        return None if self.labels else self.finding.facts.problem or "no photo shows enough of it"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labelling:
     labels: LabelSet
     outcomes: list[Outcome]
-    missing_photos: list[str]  # calibrated, but not in the image folder
+    notes: list[str]
+    frame: Frame  # the cloud's; everything here is in its metres
+    cameras: list[Camera]
+    space: Occupancy
 
     def summary(self) -> str:
         images, lost = self.labels.images, [outcome for outcome in self.outcomes if outcome.problem]
@@ -51,70 +71,59 @@ class Labelling:
         for problem in dict.fromkeys(outcome.problem for outcome in lost):
             ids = [str(outcome.mark.id) for outcome in lost if outcome.problem == problem]
             lines.append(f"No labels for mark {some(ids, 8)}: {problem}.")
-        if self.missing_photos:
-            lines.append(f"Calibrated, but not in the image folder: {some(self.missing_photos)}.")
-        return "\n".join(lines)
+        if weak := [str(o.mark.id) for o in self.outcomes if o.quality and o.quality.score < quality.CHECK]:
+            lines.append(f"Worth a look in the report: mark {some(weak, 8)}.")
+        if edited := [str(outcome.mark.id) for outcome in self.outcomes if outcome.edit]:
+            lines.append(f"Edited points were used for mark {some(edited, 8)}.")
+        return "\n".join(lines + self.notes)
 
 
-def label_survey(survey: Survey) -> Labelling:
-    cameras, wkt = read_cameras(survey.cameras)
-    cameras, missing = match_photos(cameras, survey.images)
-    header = cloud.read_header(survey.cloud)
-    frame = crs.shared_frame(header.crs, crs.parse(wkt, survey.cameras), cameras[0].position)
-    marks = read_marks(survey.objects, frame, survey.class_field, survey.id_field)
-    objects, problems, occupancy = _find_objects(survey, marks, header)
+def label_survey(survey: Survey, edited: Sequence[Path] = (), may_be_empty: bool = False) -> Labelling:
+    """`edited` are folders of corrected points, besides the survey's own."""
+    project = read_project(survey.cameras)
+    tiles = find_tiles(survey.cloud)
+    if survey.cloud_crs:
+        tiles = [replace(tile, frame=parse_frame(survey.cloud_crs, "cloud_crs")) for tile in tiles]
+    cloud = reconcile(project, tiles, survey.height_offset)
+    matched = match_photos(cloud.cameras, survey.images)
+    marks, notes = read_marks(survey, cloud)
+    if matched.missing:
+        notes.append(f"Calibrated, but not in the image folder: {some(matched.missing)}.")
+    edits = read_edits([*edited, *filter(None, [survey.edited])], marks, cloud.frame)
 
-    taxonomy = Taxonomy.flat(sorted({mark.name for mark in marks}))
-    flight = Flight(cameras)
-    views: list[list[View]] = [[] for _ in cameras]
-    for mark, points in track(objects.items(), "Projecting objects"):
-        for index, view in _views(mark, taxonomy.names.index(mark.name), points, flight, occupancy):
-            views[index].append(view)
-    images = tuple(label_photo(n, c, survey.images, v) for n, (c, v) in enumerate(zip(cameras, views, strict=True), 1))
-    counts = Counter(id_ for image in images for id_ in image.boxed_objects)
-    if not counts:
-        raise UserError(
-            f"No photo shows any of the {len(objects)} objects. Check that cameras={survey.cameras} and "
-            f"cloud={survey.cloud} come from one project, with the same coordinates and heights."
-        )
-    problems |= {mark: "no photo shows enough of it" for mark in objects if not counts[mark.id]}
-    heights = {mark: float(np.ptp(points[:, 2])) for mark, points in objects.items()}
-    outcomes = [Outcome(mark, heights.get(mark), counts[mark.id], problems.get(mark)) for mark in marks]
-    places = {mark.id: (mark.shape.centroid.x, mark.shape.centroid.y) for mark in objects}
-    return Labelling(LabelSet(taxonomy, images, places), outcomes, missing)
+    covered = _in_cloud(survey, marks, cloud)
+    scan = Scan(cloud.tiles, cloud.metres, cloud.bounds.mean(0).round())
+    requests = _requests(survey, covered, edits, scan)
+    cameras = _aligned(survey, matched, scan, cloud.doubt)
+    findings = dict.fromkeys(marks, _OUTSIDE) | dict(
+        zip(covered, _find_all(requests, survey, scan, cameras), strict=True)
+    )
+    labels = _label_set(survey, findings, cameras)
 
-
-def _find_objects(
-    survey: Survey, marks: list[Mark], header: cloud.Header
-) -> tuple[dict[Mark, Floats], dict[Mark, str], Occupancy | None]:
-    """Each object's points, why the other marks have none, and what can hide an object."""
-    covered = _in_cloud(survey, marks, header)
-    problems = dict.fromkeys(set(marks) - set(covered), "it lies outside the cloud")
-    areas = [isolation.area_of(mark, survey.radius).buffer(isolation.MARGIN) for mark in covered]
-    clips, occupancy = cloud.gather(survey.cloud, areas)
-    find = isolation.paper_steps if survey.method == "paper" else isolation.isolate
-    objects, spacings = {}, []
-    for mark, points in track(zip(covered, clips, strict=True), "Isolating objects", len(covered)):
-        try:
-            objects[mark] = find(points, mark, survey.radius)
-            spacings.append(filters.spacing(points))
-        except isolation.NotFound as error:
-            problems[mark] = str(error)
-    if not objects:
-        cause = Counter(problems[mark] for mark in covered).most_common(1)[0][0]
+    counts = Counter(id_ for image in labels.images for id_ in image.boxed_objects)
+    if not labels.places and not may_be_empty:
+        cause = Counter(findings[mark].facts.problem for mark in covered).most_common(1)[0][0]
         raise UserError(f"No mark of {survey.objects} has an object in {survey.cloud}: {cause}. Check their positions.")
-    return objects, problems, None if survey.method == "paper" else occupancy.sealed(float(np.median(spacings)))
+    if not counts and not may_be_empty:
+        raise UserError(
+            f"No photo shows any of the {len(labels.places)} objects. Check that cameras={survey.cameras} and "
+            f"cloud={survey.cloud} come from one project, with the same coordinates, units and height datum."
+        )
+    qualities = quality.assess(findings)
+    files = {mark: edit.path for mark, edit in edits.items()}
+    outcomes = [Outcome(m, findings[m], qualities.get(m), counts[m.id], files.get(m)) for m in marks]
+    return Labelling(labels, outcomes, notes, cloud.frame, cameras, scan.space)
 
 
-def _in_cloud(survey: Survey, marks: list[Mark], header: cloud.Header) -> list[Mark]:
-    extent = shapely.box(*header.bounds)
+def _in_cloud(survey: Survey, marks: list[Mark], cloud: Reconciled) -> list[Mark]:
+    extent = shapely.box(*cloud.bounds[:, :2].ravel())
     covered = [mark for mark in marks if mark.shape.intersects(extent)]
     if not covered:
         span = "x {0:.1f} to {2:.1f}, y {1:.1f} to {3:.1f}".format
         raise UserError(
-            f"Every mark of {survey.objects} lies outside the cloud {survey.cloud}. The marks span "
-            f"{span(*shapely.total_bounds([mark.shape for mark in marks]))}; the cloud spans {span(*header.bounds)}. "
-            "Check the marks' CRS, and that x is east and y north."
+            f"Every mark of {survey.objects} lies outside the cloud {survey.cloud}. In metres, the marks span "
+            f"{span(*shapely.total_bounds([mark.shape for mark in marks]))}; the cloud spans {span(*extent.bounds)}. "
+            "Check the marks' CRS and units."
         )
     for mark in covered:
         if np.ptp(shapely.get_coordinates(mark.shape), axis=0).max() > LARGEST_MARK:
@@ -124,17 +133,71 @@ def _in_cloud(survey: Survey, marks: list[Mark], header: cloud.Header) -> list[M
     return covered
 
 
-def _views(
-    mark: Mark, label: int, points: Floats, flight: Flight, occupancy: Occupancy | None
-) -> Iterator[tuple[int, View]]:
-    """The object in each photo that shows it. With no `occupancy`, nothing hides it."""
-    # Even samples, so that a densely scanned side does not count for more.
-    even = thinned(points, float(np.ptp(points, axis=0).max()) / 40 + 1e-3)
-    own = occupancy.around(points) if occupancy else np.zeros(0, int)
-    for index in flight.facing(points):
-        camera = flight.cameras[index]
-        inside = camera.in_frame(camera.project(even)[0])
-        if inside.any() and (xyxy := box_in_frame(camera, camera.project(points)[0])) is not None:
-            targets = even[inside][:: 1 + inside.sum() // SIGHT_LINES]
-            visible = occupancy.sees(camera.position, targets, own).mean() if occupancy else 1.0
-            yield index, View(mark.id, label, xyxy, float(inside.mean()), float(visible))
+def _requests(survey: Survey, marks: list[Mark], edits: dict[Mark, Edit], scan: Scan) -> list[Request]:
+    """What to seek where. The points for it are at hand afterwards."""
+    shapes = shapely.STRtree([mark.shape for mark in marks])
+
+    def gathered(space: Occupancy | None) -> list[Request]:
+        requests = []
+        for index, mark in enumerate(marks):
+            area = search_area(mark, survey.radius, space)
+            others = sorted(set(shapes.query(area, "intersects").tolist()) - {index})
+            edit = edits.get(mark)
+            requests.append(Request(mark, area, [marks[i].shape for i in others], edit.points if edit else None))
+        scan.gather(shapely.bounds([request.surroundings for request in requests]))
+        return requests
+
+    requests = gathered(None)
+    return gathered(scan.space) if survey.method == "auto" else requests
+
+
+def _digest(cameras: list[Camera]) -> str:
+    shutters = [array for camera in cameras if camera.shutter for array in vars(camera.shutter).values()]
+    poses = np.array([(*camera.rotation, camera.position) for camera in cameras])
+    return cache.key(poses, [camera.lens for camera in cameras], *shutters)
+
+
+def _aligned(survey: Survey, matched: Matched, scan: Scan, doubt: str | None) -> list[Camera]:
+    """The cameras, once the photos have shown nothing against their heights."""
+    shown = [matched.otherwise.get(index, camera) for index, camera in enumerate(matched.cameras)]
+
+    def compare() -> bytes:
+        alignment = Alignment(matched.cameras, survey.images, scan.space, [*matched.otherwise] or range(len(shown)))
+        as_stored, as_shown = (alignment.likeness(cameras, NEAR[::4]).max() for cameras in (matched.cameras, shown))
+        turned = bool(as_shown > as_stored + CLEARLY)
+        return json.dumps([turned, alignment.offset(shown if turned else matched.cameras)]).encode()
+
+    photos = [survey.images / camera.photo for camera in shown]
+    turned, offset = json.loads(cache.remember(cache.key("alignment", scan.key, _digest(shown), *photos), compare))
+    if doubt or (offset and survey.height_offset is None):
+        found = f" The photos fit the cloud with the cameras about {offset:+.1f} m higher." if offset else ""
+        raise UserError(
+            f"{doubt or 'The cameras and the cloud seem to have different height datums.'}{found} Export both with one "
+            "datum, or set height_offset= to the metres to add to the cameras' heights, which may be 0."
+        )
+    return shown if turned else matched.cameras
+
+
+def _find_all(requests: list[Request], survey: Survey, scan: Scan, cameras: list[Camera]) -> list[Finding]:
+    flight, context = Flight(cameras), (scan.key, survey.method, _digest(cameras))
+
+    def cached(request: Request) -> bytes:
+        return cache.remember(keys[request], lambda: find(request, survey.method, scan, flight).to_bytes())
+
+    keys = {request: request.key(*context) for request in requests}
+    missing = [request for request in requests if not cache.lookup(keys[request])]
+    each = forked_map if survey.method == "auto" else map  # Open3D's threads do not survive a fork
+    for _ in track(each(lambda request: bool(cached(request)), missing), "Finding objects", len(missing)):
+        pass
+    return [Finding.from_bytes(cached(request)) for request in requests]
+
+
+def _label_set(survey: Survey, findings: dict[Mark, Finding], cameras: list[Camera]) -> LabelSet:
+    taxonomy = Taxonomy.flat(sorted({mark.name for mark in findings}))
+    views: list[list[View]] = [[] for _ in cameras]
+    for mark, finding in findings.items():
+        for row in finding.views:
+            views[int(row[0])].append(View(mark.id, taxonomy.names.index(mark.name), row[1:5], *row[5:].tolist()))
+    images = [label_photo(n + 1, c.photo, survey.images, c.lens.size, views[n]) for n, c in enumerate(cameras)]
+    places = {mark.id: mark.shape.centroid.coords[0] for mark, finding in findings.items() if len(finding.offsets)}
+    return LabelSet(taxonomy, tuple(images), places)

@@ -11,37 +11,43 @@ from typing import Any
 import numpy as np
 import pyogrio
 import shapely
-from pyproj import CRS
 
-from penet.core.errors import UserError, reading, require_path
-from penet.survey import crs
+from penet.core.errors import UserError, reading, require_path, some
+from penet.survey.frames import WGS84, Frame, parse_frame
 
-_WGS84 = CRS.from_epsg(4326)
 # Pairs of column names, east first. The cloud's own coordinates are preferred: they need no transformation.
-_COLUMNS = [("x", "y", None), ("easting", "northing", None), ("east", "north", None), ("e", "n", None)] + [
-    (east, north, _WGS84) for east in ("longitude", "lon", "long", "lng") for north in ("latitude", "lat")
+_COLUMNS = [(*pair, Frame()) for pair in (("x", "y"), ("easting", "northing"), ("east", "north"), ("e", "n"))] + [
+    (east, north, WGS84) for east in ("longitude", "lon", "long", "lng") for north in ("latitude", "lat")
 ]
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    name: str
     shapes: Any  # an array of shapely geometries
     fields: dict[str, list[Any]]
     places: list[str]  # where each shape is in the file, for messages
-    crs: CRS | None
-    crs_is_assumed: bool = False  # GeoJSON is WGS 84 by its standard, but may hold a local frame
+    frame: Frame
+    frame_is_assumed: bool = False  # GeoJSON is WGS 84 by its standard, but may hold a local frame
 
     def column(self, name: str) -> list[Any] | None:
-        return next((values for field, values in self.fields.items() if field.lower() == name.lower()), None)
+        """A field in any letter case. Unless there is one, `layer` is the layer's own name."""
+        own = [self.name] * len(self.places) if name.lower() == "layer" else None
+        return next((values for field, values in self.fields.items() if field.lower() == name.lower()), own)
 
 
-def read_layers(path: Path) -> list[Layer]:
+def read_layers(path: Path, wanted: str | None = None) -> list[Layer]:
+    """Every layer that holds something, or those that `wanted` names between commas."""
     require_path(path, "objects")
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return [_table(path)]
     with reading(path, "a vector layer", RuntimeError, shapely.errors.ShapelyError), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks; what matters of them is checked after
-        layers = [_layer(path, name) for name, geometry in pyogrio.list_layers(path) if geometry]
+        names = {name.casefold(): name for name, geometry in pyogrio.list_layers(path) if geometry}
+        chosen = [name.strip().casefold() for name in wanted.split(",")] if wanted else list(names)
+        if not names.keys() >= set(chosen):
+            raise UserError(f"{path} lacks one of layers={wanted}. Choose from: {some(list(names.values()), 12)}.")
+        layers = [_layer(path, names[name]) for name in chosen]
     return [layer for layer in layers if layer.places]
 
 
@@ -53,7 +59,9 @@ def _layer(path: Path, name: str) -> Layer:
         fields.setdefault(info["fid_column"], numbers.tolist())
     places = [f"feature {number} of {name}" for number in range(1, len(numbers) + 1)]
     shapes = shapely.from_wkb(shapes, on_invalid="fix")
-    return Layer(shapes, fields, places, crs.parse(meta["crs"], path), info["driver"].startswith("GeoJSON"))
+    frame = parse_frame(meta["crs"], path)
+    assumed = info["driver"].startswith("GeoJSON") and not frame.is_map
+    return Layer(name, shapes, fields, places, frame, assumed)
 
 
 def _table(path: Path) -> Layer:
@@ -70,10 +78,10 @@ def _table(path: Path) -> Layer:
         np.reshape([_number(path, line, row[axis]) for line, row in rows for axis in axes], (-1, 2))
     )
     fields = {name: [row[index] for _, row in rows] for index, name in enumerate(header)}
-    return Layer(points, fields, [f"line {line}" for line, _ in rows], frame)
+    return Layer(path.stem, points, fields, [f"line {line}" for line, _ in rows], frame)
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, tuple[int, int], CRS | None]:
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, tuple[int, int], Frame]:
     """The first line that names coordinate columns, the separator that splits them, their places and their CRS."""
     for (start, line), separator in itertools.product(enumerate(lines[:50]), ",;\t|"):
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -1,16 +1,19 @@
 """Marks: the points and polygons by which a user says where the objects are."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
-from pyproj import CRS, Transformer
 
+from penet.core.arrays import Floats
 from penet.core.errors import UserError, repeats, some
+from penet.survey.frames import Frame, convert, datum_error
 from penet.survey.layers import Layer, read_layers
+from penet.survey.reconcile import Reconciled
+from penet.survey.settings import Survey
 
 
 @dataclass(frozen=True)
@@ -24,30 +27,52 @@ class Mark:
         return isinstance(self.shape, shapely.Point)
 
 
-def read_marks(path: Path, frame: CRS | None, class_field: str, id_field: str) -> list[Mark]:
-    """Every mark in every layer. Marks with no id are numbered."""
-    rows: list[tuple[str, Any, Any, Any]] = []
-    for layer in read_layers(path):
-        names, ids = layer.column(class_field), layer.column(id_field)
-        if names is None or (ids is None and id_field != "id"):
-            setting, field = ("class_field", class_field) if names is None else ("id_field", id_field)
-            raise UserError(f"{path} has no field {field!r}. Set {setting}= to one of: {some(list(layer.fields), 12)}.")
-        shapes = _in_frame(layer, frame, path)
-        rows += zip(layer.places, ids or [None] * len(names), names, shapes, strict=True)
+def read_marks(survey: Survey, cloud: Reconciled) -> tuple[list[Mark], list[str]]:
+    """Every mark in every layer, and notes on how they were read. Marks with no id are numbered."""
+    path, notes = survey.objects, []
+    rows: list[tuple[str, Any, Any]] = []
+    given: dict[str, list[int | str | None]] = {}
+    for layer in read_layers(path, survey.layers):
+        names, ids = _column(layer, survey, "class_field"), _column(layer, survey, "id_field")
+        shapes, swapped = _in_frame(layer, cloud, path)
+        if swapped:
+            notes.append(f"The marks of {layer.name} fit the cloud only with x and y swapped, and were read so.")
+        rows += zip(layer.places, names, shapes, strict=True)
+        given[layer.name] = [_identifier(id_) for id_ in ids]
     if not rows:
         raise UserError(f"{path} holds no marks. Add a point or polygon for each object.")
-    given = [_identifier(row[1]) for row in rows]
-    if repeated := repeats(id_ for id_ in given if id_ is not None):
-        raise UserError(f"{path} uses {id_field} {some(repeated)} for more than one mark. Make each unique.")
-    spare = iter(sorted(set(range(1, len(rows) + 1)) - set(given)))
     spelling: dict[str, str] = {}  # "Pole" and "pole" are one class
     marks = []
-    for id_, (place, _, value, shape) in zip(given, rows, strict=True):
+    for id_, (place, value, shape) in zip(_unique_ids(given, survey), rows, strict=True):
         if (name := _identifier(value)) is None:
-            raise UserError(f"{path}, {place}: the field {class_field!r} is empty. Give the mark a class.")
-        name = spelling.setdefault(str(name).casefold(), str(name))
-        marks.append(Mark(next(spare) if id_ is None else id_, name, _checked(shape, f"{path}, {place}")))
-    return marks
+            raise UserError(f"{path}, {place}: the field {survey.class_field!r} is empty. Give the mark a class.")
+        marks.append(
+            Mark(id_, spelling.setdefault(str(name).casefold(), str(name)), _checked(shape, f"{path}, {place}"))
+        )
+    return marks, notes
+
+
+def _column(layer: Layer, survey: Survey, setting: str) -> list[Any]:
+    field = getattr(survey, setting)
+    if (values := layer.column(field)) is None and (setting, field) != ("id_field", "id"):
+        raise UserError(
+            f"{survey.objects}: the layer {layer.name} has no field {field!r}. Set {setting}= to one of: "
+            f"{some(['layer', *layer.fields], 12)}. If the layer holds no marks, name the others with layers=."
+        )
+    return values or [None] * len(layer.places)
+
+
+def _unique_ids(layers: dict[str, list[int | str | None]], survey: Survey) -> list[int | str]:
+    """Where layers count their marks separately, an id starts with its layer's name."""
+    given = [id_ for ids in layers.values() for id_ in ids]
+    if len(layers) > 1 and repeats(id_ for id_ in given if id_ is not None):
+        given = [None if id_ is None else f"{name}-{id_}" for name, ids in layers.items() for id_ in ids]
+    if repeated := repeats(id_ for id_ in given if id_ is not None):
+        raise UserError(
+            f"{survey.objects} uses {survey.id_field} {some(repeated)} for more than one mark. Make each unique."
+        )
+    spare = iter(sorted(set(range(1, len(given) + 1)) - set(given)))
+    return [next(spare) if id_ is None else id_ for id_ in given]
 
 
 def _identifier(value: Any) -> int | str | None:
@@ -57,19 +82,37 @@ def _identifier(value: Any) -> int | str | None:
     return int(whole[1]) if whole else text or None
 
 
-def _in_frame(layer: Layer, frame: CRS | None, path: Path) -> Any:
-    shapes = shapely.force_2d(layer.shapes)
-    if frame is None and layer.crs is not None and layer.crs.is_geographic and not layer.crs_is_assumed:
+def _in_frame(layer: Layer, cloud: Reconciled, path: Path) -> tuple[Any, bool]:
+    """The shapes in the cloud's metres, and whether x and y had to be swapped: only if none lay in it as given."""
+    shapes, own = shapely.force_2d(layer.shapes), cloud.tiles[0].frame
+    if cloud.frame.crs is None and not layer.frame.is_map and not layer.frame_is_assumed:
         raise UserError(
             f"{path} is in longitude and latitude, but neither the cloud nor the cameras state a CRS. "
-            "Give the marks in the cloud's own coordinates, or export the cloud with its CRS."
+            "Give the marks in the cloud's own coordinates, or its CRS with cloud_crs=."
         )
-    if frame is None or layer.crs is None:
-        return shapes
-    if layer.crs.is_geographic and (np.abs(shapely.get_coordinates(shapes)) > (360, 90)).any():
+    stated = layer.frame.is_stated and not (layer.frame_is_assumed and cloud.frame.crs is None)
+    frames = [replace(layer.frame, z_unit=None)] if stated else [own, cloud.frame]
+    if layer.frame_is_assumed and (any(own.origin) or own.cartesian):
+        frames.append(own)
+    if stated and np.isinf(datum_error(np.r_[shapely.get_coordinates(shapes)[:1].sum(0), 0], frames[0], cloud.metres)):
+        raise UserError(f"{path} is in {layer.frame.name}, on a datum unknown to PROJ. Save it in {cloud.frame.name}.")
+    (x1, y1, _), (x2, y2, _) = cloud.bounds
+    readings = [(_converted(shapes, frame, swapped, cloud), swapped) for swapped in (False, True) for frame in frames]
+    for placed, swapped in readings:
+        inside = shapely.intersects(shapely.box(x1, y1, x2, y2), placed).mean()
+        if inside > (0.5 if swapped else 0):
+            return placed, swapped
+    if not frames[0].is_map and not frames[0].cartesian and (np.abs(shapely.get_coordinates(shapes)) > 360).any():
         raise UserError(f"{path} counts as longitude and latitude, but holds other coordinates. Save it with its CRS.")
-    transformer = Transformer.from_crs(layer.crs.to_2d(), frame.to_2d(), always_xy=True)
-    return shapely.transform(shapes, transformer.transform, interleaved=False)
+    return readings[0]
+
+
+def _converted(shapes: Any, frame: Frame, swapped: bool, cloud: Reconciled) -> Any:
+    def place(plan: Floats) -> Floats:
+        points = np.column_stack([plan[:, ::-1] if swapped else plan, np.zeros(len(plan))])
+        return np.nan_to_num(convert(points, frame, cloud.metres)[:, :2], nan=np.nan, posinf=1e12, neginf=-1e12)
+
+    return shapely.transform(shapes, place)
 
 
 def _checked(shape: Any, where: str) -> Any:

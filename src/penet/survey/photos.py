@@ -1,51 +1,83 @@
 """Matching calibrated cameras to the photos in a folder."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from penet.core.errors import UserError, require_folder, some
-from penet.core.images import find_images, size_of_copy
+from penet.core.images import check_copy, find_images, is_copy, turns_of
 from penet.survey.camera import Camera
 
 
-def match_photos(cameras: list[Camera], folder: Path) -> tuple[list[Camera], list[str]]:
-    """The cameras that have a photo, named by its relative path and scaled to its size; and the photos not found."""
+@dataclass(frozen=True, eq=False)
+class Matched:
+    cameras: list[Camera]  # named by their photo's relative path, and fitted to its pixels
+    missing: list[str]  # calibrated, but not in the folder
+    otherwise: dict[int, Camera]  # where an EXIF tag keeps the shape: the camera if it describes the photo as shown
+
+
+def match_photos(cameras: list[Camera], folder: Path) -> Matched:
     require_folder(folder, "images")
     photos = find_images(folder)
-    by_stem = defaultdict(list)
-    for name in photos:
-        by_stem[PurePosixPath(name).stem.lower()].append(name)
-    matched: dict[str, Camera] = {}
-    missing = []
-    for camera in cameras:
-        wanted = PurePosixPath(camera.photo.replace("\\", "/"))
-        names = _closest(wanted, by_stem[wanted.stem.lower()] or by_stem[wanted.name.lower()])
-        if not names:
-            missing.append(camera.photo)
-        elif len(names) > 1 or names[0] in matched:
-            raise UserError(
-                f"images={folder}: the camera {camera.photo} cannot be matched to one photo of its own "
-                f"({some(names)}). Give the folder of the photos that the project was made from."
-            )
-        else:
-            size = size_of_copy(photos[names[0]], camera.lens.size, "the cameras")
-            matched[names[0]] = replace(camera, photo=names[0], lens=camera.lens.resized(size))
-    if not matched:
+    names = _pair_up([camera.photo for camera in cameras], list(photos), folder)
+    missing = [camera.photo for camera in cameras if camera.photo not in names]
+    if not names:
         raise UserError(f"images={folder} holds none of the cameras' photos ({some(missing)}). Check the path.")
-    return [matched[name] for name in photos if name in matched], missing
+    lenses = {camera.lens: camera.lens for camera in cameras}  # equal ones share what they have worked out
+    named = {names[c.photo]: replace(c, lens=lenses[c.lens]) for c in cameras if c.photo in names}
+    fitted = [_fitted(replace(named[name], photo=name), path) for name, path in photos.items() if name in named]
+    otherwise = {index: options[1] for index, options in enumerate(fitted) if len(options) > 1}
+    return Matched([options[0] for options in fitted], missing, otherwise)
 
 
-def _closest(wanted: PurePosixPath, names: list[str]) -> list[str]:
-    """Of photos with the same stem: those in the same folders, and of these, those with the same extension."""
-    folders = tuple(part.lower() for part in wanted.parent.parts)
+def _fitted(camera: Camera, path: Path) -> list[Camera]:
+    """The tools calibrate the stored pixels. Failing that, the calibration is of the photo as its EXIF tag shows it."""
+    size, turns = turns_of(path)
+    options = [camera if np.array_equal(turn, np.eye(2)) else camera.turned(turn) for turn in turns]
+    options = [option for option in options if is_copy(size, option.lens.size)]
+    if not options:
+        check_copy(path, size, camera.lens.size, "the cameras")
+    return [replace(option, lens=option.lens.resized(size)) for option in options]
 
-    def likeness(name: str) -> tuple[bool, bool] | None:
-        own = PurePosixPath(name.lower())
-        shared = min(len(folders), len(own.parent.parts))
-        if shared and own.parent.parts[-shared:] != folders[-shared:]:
-            return None
-        return own.parent.parts == folders, own.suffix == wanted.suffix.lower()
 
-    ranks = {name: rank for name in names if (rank := likeness(name))}
-    return [name for name, rank in ranks.items() if rank == max(ranks.values())]
+def _pair_up(wanted: list[str], found: list[str], folder: Path) -> dict[str, str]:
+    """The photo of each camera that has one. Where a base name repeats, the folders above it decide."""
+    paths = {name: PurePosixPath(name.replace("\\", "/").lower()) for name in wanted}
+    homes = {path.parent.name for path in paths.values()}
+    root = PurePosixPath(folder.resolve().as_posix().lower())
+    photos, cameras = defaultdict(list), defaultdict(list)
+    for name in found:
+        photos[PurePosixPath(name).stem.lower()].append(name)
+    for name, path in paths.items():
+        cameras[path.stem if path.stem in photos else path.name].append(name)
+    pairs = {}
+    for stem, group in cameras.items():
+        ranks = {
+            (camera, photo): rank
+            for camera in group
+            for photo in photos[stem]
+            if (rank := _likeness(paths[camera], root, photo.lower(), homes))
+        }
+        while ranks:
+            camera, photo = best = max(ranks, key=ranks.__getitem__)
+            rivals = {pair: ranks.pop(pair) for pair in list(ranks) if camera in pair[:1] or photo in pair[1:]}
+            if tied := [pair for pair, rank in rivals.items() if pair != best and rank == rivals[best]]:
+                raise UserError(
+                    f"images={folder}: the camera {camera} cannot be matched to one photo of its own "
+                    f"({some(sorted({photo, *(name for pair in tied for name in pair)} - {camera}))}). "
+                    "Give the folder of the photos that the project was made from."
+                )
+            pairs[camera] = photo
+    return pairs
+
+
+def _likeness(camera: PurePosixPath, root: PurePosixPath, name: str, homes: set[str]) -> tuple[int, bool, bool] | None:
+    """How many folders above them agree, then whether all do, then the extension. None for another flight's photo."""
+    photo = root / name
+    agree = [a == b for a, b in zip(camera.parent.parts[::-1], photo.parent.parts[::-1], strict=False)]
+    shared = [*agree, False].index(False)
+    if agree and not shared and photo.parent.name in homes:
+        return None
+    return shared, camera.parent == PurePosixPath(name).parent, camera.suffix == photo.suffix

@@ -16,3 +16,7 @@ class Survey(Frozen):
     radius: Annotated[float, Field(gt=0, le=100)]
     class_field: str
     id_field: str
+    layers: str | None
+    cloud_crs: str | None
+    height_offset: Annotated[float, Field(ge=-10_000, le=10_000)] | None
+    edited: UserPath | None

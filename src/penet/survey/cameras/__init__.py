@@ -1,43 +1,68 @@
 """Camera files of photogrammetry tools, one module a vendor."""
 
 from pathlib import Path
+from types import ModuleType
+
+import numpy as np
 
 from penet.core.errors import UserError, repeats, require_path, some
 from penet.core.files import visible_files
-from penet.survey.camera import Camera
-from penet.survey.cameras import colmap, pix4d
+from penet.survey.cameras import colmap, contextcapture, metashape, opensfm, opf, pix4d
+from penet.survey.cameras.project import Project
+
+_VENDORS = (pix4d, opf, metashape, opensfm, colmap, contextcapture)
+_SUFFIXES = (".txt", ".bin", ".opf", ".xml", ".psx", ".json")
+
+
+def _vendor(path: Path) -> ModuleType | None:
+    return next((vendor for vendor in _VENDORS if path.is_file() and vendor.recognises(path)), None)
 
 
 def find_calibration(path: Path) -> Path:
     """The file that lists the photos' poses: `path` itself, or the only one in that folder or below."""
     require_path(path, "cameras")
-    if pix4d.recognises(path) or colmap.recognises(path):
+    if _vendor(path):
         return path
     # Any other file of a project stands for the project beside it.
     beside = sorted(file for file in (path if path.is_dir() else path.parent).iterdir() if file.name[0] != ".")
-    found = _calibrations(beside) or _calibrations(visible_files(path, (".txt", ".bin")))
+    found = _calibrations(beside) or _calibrations(visible_files(path, _SUFFIXES))
     if len(found) > 1:
         raise UserError(f"cameras={path} holds several projects: {some(list(map(str, found)))}. Name one of them.")
     if not found:
         raise UserError(
-            f"cameras={path} holds no cameras that penet reads. Give Pix4D's params folder "
-            f"(*_{pix4d.CAMERAS}) or a COLMAP model (cameras and images, .txt or .bin)."
+            f"cameras={path} holds no cameras that penet reads. Give Pix4Dmapper's params folder, a project.opf, "
+            "a Metashape .xml or .psx, a reconstruction.json, a COLMAP model or a BlocksExchange .xml."
         )
     return found[0]
 
 
 def _calibrations(files: list[Path]) -> list[Path]:
-    """One file a project: a COLMAP folder may hold one model in both encodings."""
-    models = {file.parent: file for file in files if colmap.recognises(file)}
-    return [*filter(pix4d.recognises, files), *models.values()]
+    """One file a project. COLMAP keeps a model in two encodings, and OpenSfM copies of one beside and below it."""
+    known = {file: vendor for file in files if (vendor := _vendor(file))}
+    main = [file for file in known if file.name.lower() == "reconstruction.json"]
+    copies = {
+        file
+        for file, vendor in known.items()
+        if (vendor is opensfm and any(file != other and file.is_relative_to(other.parent) for other in main))
+        or (vendor is colmap and file.suffix == ".bin" and file.with_suffix(".txt") in known)
+    }
+    return [file for file in known if file not in copies]
 
 
-def read_cameras(path: Path) -> tuple[list[Camera], str | None]:
-    """The cameras, and the WKT of their CRS if the project states one."""
+def read_project(path: Path) -> Project:
     file = find_calibration(path)
-    cameras, wkt = (pix4d.read(file), pix4d.read_wkt(file)) if pix4d.recognises(file) else (colmap.read(file), None)
-    if not cameras:
+    vendor = _vendor(file)
+    assert vendor
+    project: Project = vendor.read(file)
+    if not project.cameras:
         raise UserError(f"{file} lists no calibrated photos. Align the photos first.")
-    if repeated := repeats(camera.photo for camera in cameras):
-        raise UserError(f"{file} lists {some(repeated)} more than once, so poses cannot be matched to photos.")
-    return cameras, wkt
+    if repeated := repeats(camera.photo for camera in project.cameras):
+        raise UserError(
+            f"{file} lists {some(repeated)} more than once, so poses cannot be matched to photos. "
+            "Give a file that has the photos' folders too, such as Metashape's .psx, or rename the photos."
+        )
+    for camera in project.cameras:
+        error = np.abs(camera.rotation @ camera.rotation.T - np.eye(3)).max()
+        if not error < 5e-3 or not np.isfinite(camera.position).all():
+            raise UserError(f"{file}: the pose of {camera.photo} is not a rotation and a position. Export it again.")
+    return project

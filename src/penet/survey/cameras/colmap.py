@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from penet.core.errors import reading
 from penet.survey.camera import Camera, Lens
+from penet.survey.cameras.project import Project
 from penet.survey.cameras.rows import at_line, numbered_lines
 
 _PARAMETERS = {
@@ -30,10 +31,10 @@ def recognises(path: Path) -> bool:
     return path.name in ("images.txt", "images.bin") and path.with_stem("cameras").is_file()
 
 
-def read(path: Path) -> list[Camera]:
+def read(path: Path) -> Project:
     if path.suffix == ".bin":
-        return _binary_images(path, _binary_lenses(path.with_stem("cameras")))
-    return _text_images(path, _text_lenses(path.with_stem("cameras")))
+        return Project(_binary_images(path, _binary_lenses(path.with_stem("cameras"))))
+    return Project(_text_images(path, _text_lenses(path.with_stem("cameras"))))
 
 
 def _parameter_names(model: str) -> list[str]:

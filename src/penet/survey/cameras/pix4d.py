@@ -7,7 +7,9 @@ import numpy as np
 from penet.core.arrays import Floats
 from penet.core.errors import UserError
 from penet.survey.camera import Camera, Lens
+from penet.survey.cameras.project import Project
 from penet.survey.cameras.rows import at_line, numbered_lines, numbers
+from penet.survey.frames import parse_frame
 
 CAMERAS, OFFSET, WKT = "calibrated_camera_parameters.txt", "offset.xyz", "wkt.prj"
 _HEADER = (
@@ -27,18 +29,16 @@ def recognises(path: Path) -> bool:
     return path.name.lower().endswith(CAMERAS)
 
 
-def read(path: Path) -> list[Camera]:
+def read(path: Path) -> Project:
     lines = [(number, line) for number, line in numbered_lines(path, "Pix4D camera parameters") if line]
     if any("fisheye" in line.lower() or "polynomial" in line.lower() for _, line in lines[: len(_HEADER)]):
         raise UserError(f"{path} uses Pix4D's fisheye lens model, which penet does not read. Use perspective photos.")
     lines = [(number, line) for number, line in lines if not line.lower().startswith(_HEADER_STARTS)]
     offset, block = _offset(_beside(path, OFFSET)), len(_COUNTS) + 1
-    return [_camera(path, lines[start : start + block], offset) for start in range(0, len(lines), block)]
-
-
-def read_wkt(path: Path) -> str | None:
-    file = _beside(path, WKT)
-    return "".join(line for _, line in numbered_lines(file, "a WKT file")) if file.is_file() else None
+    cameras = [_camera(path, lines[start : start + block], offset) for start in range(0, len(lines), block)]
+    prj = _beside(path, WKT)
+    wkt = "".join(line for _, line in numbered_lines(prj, "a WKT file")) if prj.is_file() else None
+    return Project(cameras, parse_frame(wkt, prj), offset=offset)
 
 
 def write(folder: Path, project: str, cameras: list[Camera], offset: Floats, wkt: str) -> None:

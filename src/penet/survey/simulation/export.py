@@ -34,7 +34,7 @@ _TRUTH_DENSITY = 400  # points a square metre from which the true boxes are take
 def write_survey(settings: Simulation, folder: Path) -> LabelSet:
     """Write images/, params/, cloud.laz, objects.geojson and truth.json into the empty `folder`."""
     scene_rng, flight_rng, photo_rng, cloud_rng = np.random.default_rng(settings.seed).spawn(4)
-    scene = build_scene(settings.length, scene_rng)
+    scene = build_scene(settings.length, scene_rng, settings.cluttered)
     cameras = plan_flight(scene, settings.width, settings.step, flight_rng)
     placed = [replace(camera, position=camera.position + ORIGIN) for camera in cameras]
     pix4d.write(folder / "params", "simulated", placed, ORIGIN, FRAME.to_wkt("WKT1_GDAL"))
@@ -85,7 +85,7 @@ def _write_photos(folder: Path, scene: Scene, cameras: list[Camera], rng: np.ran
         photo, owners = renderer.render(camera)
         Image.fromarray(photo).save(folder / camera.photo, quality=90)
         views = [_true_view(scene, index, camera, surfaces[index], owners) for index in facing[camera]]
-        images.append(label_photo(number, camera, folder, [view for view in views if view]))
+        images.append(label_photo(number, camera.photo, folder, camera.lens.size, [view for view in views if view]))
     places = shapely.get_coordinates(shapely.centroid([asset.mark for asset in scene.assets])) + ORIGIN[:2]
     return LabelSet(Taxonomy.flat(CLASSES), tuple(images), {n: (x, y) for n, (x, y) in enumerate(places.tolist(), 1)})
 

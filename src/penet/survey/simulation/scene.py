@@ -51,7 +51,7 @@ class Scene:
         return np.asarray(start[rod] + axis[rod] * rng.random((len(rod), 1)) + outward)
 
 
-def build_scene(length: float, rng: np.random.Generator) -> Scene:
+def build_scene(length: float, rng: np.random.Generator, cluttered: bool = False) -> Scene:
     builder = _Builder(rng)
     stations = np.arange(SPAN / 2, length, SPAN)
     for number, x in enumerate(stations):
@@ -60,7 +60,11 @@ def build_scene(length: float, rng: np.random.Generator) -> Scene:
         else:
             for side in (-1, 1):
                 builder.pole(x + side * rng.uniform(3, 7), side)
-    builder.wires(length)
+    if cluttered:
+        builder.catenary(length)
+        builder.growth()
+    else:
+        builder.wires(length)
     for _ in range(round(length / 5)):
         builder.tree(rng.uniform(-10, length + 10), rng.choice([-1, 1]) * rng.uniform(9.5, HALF_WIDTH - 3))
     for _ in range(round(length / 2.5)):
@@ -114,6 +118,32 @@ class _Builder:
     def wires(self, length: float) -> None:
         for track, height in product(TRACKS, WIRE_HEIGHTS):
             self.rod((-30, track, height), (length + 30, track, height), 0.015, np.array([55.0, 50, 48]))
+
+    def catenary(self, length: float) -> None:
+        """A zigzag contact wire hung by droppers from a sagging messenger, and a feeder along the masts."""
+        dark, xs = np.array([55.0, 50, 48]), np.arange(-30.0, length + 30)
+        along = (xs / SPAN - 0.5) % 1
+        zigzag, sagging = (
+            0.25 * np.abs((xs / SPAN - 0.5) % 2 * 2 - 2) - 0.25,
+            WIRE_HEIGHTS[1] - 3.6 * along * (1 - along),
+        )
+        for track in TRACKS:
+            contact, messenger = (np.column_stack([xs, track + zigzag, z + 0 * xs]) for z in (WIRE_HEIGHTS[0], sagging))
+            for start, end in (
+                *pairwise(contact),
+                *pairwise(messenger),
+                *zip(contact[::5], messenger[::5], strict=True),
+            ):
+                self.rod(start, end, 0.012, dark)
+            self.rod((-30, np.sign(track) * 5.4, 7.7), (length + 30, np.sign(track) * 5.4, 7.7), 0.015, dark)
+
+    def growth(self) -> None:
+        """At each support, a tree whose crown may touch it and a bush at its foot."""
+        for asset in self.assets:
+            x, y = shapely.get_coordinates(asset.mark)[0]
+            (bearing, turn), distance = self.rng.uniform(0, np.pi, 2), self.rng.uniform(2.2, 4.5)
+            self.tree(x + distance * np.cos(bearing), y + np.sign(y) * distance * np.sin(bearing))
+            self.bush(x + 1.2 * np.cos(2 * turn), y + 1.2 * np.sin(2 * turn))
 
     def tree(self, x: float, y: float) -> None:
         height, spread = self.rng.uniform(5, 12), self.rng.uniform(1.4, 2.8)

@@ -15,4 +15,5 @@ class Simulation(Frozen):
     step: Annotated[float, Field(ge=1)]
     width: Annotated[int, Field(ge=192, le=8192)]
     density: Annotated[float, Field(ge=5, le=1000)]
+    cluttered: bool
     noise: Annotated[float, Field(ge=0, le=0.5)]

@@ -1,4 +1,4 @@
-"""The paper's filters: cloth simulation for the ground, and Open3D's two for outliers."""
+"""The paper's steps: cloth simulation for the ground, and Open3D's two filters for outliers."""
 
 import os
 import sys
@@ -8,41 +8,39 @@ from typing import Any
 
 import CSF
 import numpy as np
-from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 from penet.core.arrays import Floats, Mask
 from penet.core.errors import UserError
+from penet.survey.isolation.sites import Isolated, Site, enough, within
+from penet.survey.voxels import spacing, thinned
 
 CLOTH = 0.5  # metres between the cloth's particles
+CLOTH_TOLERANCE = 0.5  # metres from the cloth within which a point is ground
 NEIGHBOURS, DEVIATIONS = 20, 2.0  # the statistical filter
 LEAST_NEIGHBOURS, REACH = 2, 5.0  # the radius filter: this many others within this many point spacings
 
 
-def spacing(points: Floats) -> float:
-    """The median distance from a point to its nearest neighbour, from a sample."""
-    sample = points[:: 1 + len(points) // 2000]
-    return float(np.median(KDTree(points, balanced_tree=False).query(sample, 2)[0][:, 1]))
+def isolate(site: Site) -> Isolated:
+    """Clip, remove the ground, remove outliers. Wires and vegetation in the area stay."""
+    points = site.points[~on_cloth(site.points) & within(site.area, site.points)]
+    points = enough(thinned(points, 0.01), "nothing stands above the ground")
+    inliers = _open3d(points).remove_statistical_outlier(NEIGHBOURS, DEVIATIONS)[1]
+    points = enough(points[_mask(inliers, len(points))], "only noise stands above the ground")
+    inliers = _open3d(points).remove_radius_outlier(LEAST_NEIGHBOURS, REACH * spacing(points))[1]
+    return Isolated(enough(points[_mask(inliers, len(points))], "only noise stands above the ground"))
 
 
-def on_ground(points: Floats, tolerance: float) -> Mask:
-    """Which points lie within `tolerance` of a cloth that is pressed against the cloud from below."""
+def on_cloth(points: Floats) -> Mask:
+    """Which points lie near a cloth that is pressed against the cloud from below."""
     cloth = CSF.CSF()
-    cloth.params.cloth_resolution, cloth.params.class_threshold = CLOTH, tolerance
+    cloth.params.cloth_resolution, cloth.params.class_threshold = CLOTH, CLOTH_TOLERANCE
     cloth.params.bSloopSmooth = False  # it would lift the cloth into cars and bushes
     cloth.setPointCloud(points - points.min(0))
     ground, rest = CSF.VecInt(), CSF.VecInt()
     with _silenced(), threadpool_limits(1, "openmp"):  # its threads race, and the result would vary
         cloth.do_filtering(ground, rest, False)  # True would write a file to the working folder
     return _mask(ground, len(points))
-
-
-def statistical_inliers(points: Floats) -> Mask:
-    return _mask(_open3d(points).remove_statistical_outlier(NEIGHBOURS, DEVIATIONS)[1], len(points))
-
-
-def radius_inliers(points: Floats, radius: float) -> Mask:
-    return _mask(_open3d(points).remove_radius_outlier(LEAST_NEIGHBOURS, radius)[1], len(points))
 
 
 def _mask(indices: Any, count: int) -> Mask:

@@ -1,0 +1,56 @@
+"""Work that runs side by side."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+R = TypeVar("R")
+MOST_WORKERS = 8
+_PR_SET_PDEATHSIG = 1
+_job: list[Any] = []  # in a worker: the function and its items
+
+
+def cores() -> int:
+    """Those that this process may use, which in a container or a job are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def workers() -> int:
+    return min(cores(), MOST_WORKERS)
+
+
+def forked_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` in forked processes, for work that holds the GIL. They share this one's memory, so only results travel."""
+    count = min(workers(), len(items))
+    if count < 2 or sys.platform != "linux":
+        return map(function, items)
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (function, items))
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # libraries' idle thread pools
+        return _until_done(pool, pool.map(_work, range(len(items))))
+
+
+def _adopt(*job: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # and takes its workers with it if it is killed
+    threadpool_limits(1)
+    _job[:] = job
+
+
+def _work(index: int) -> Any:
+    return _job[0](_job[1][index])
+
+
+def _until_done(pool: ProcessPoolExecutor, results: Iterator[R]) -> Iterator[R]:
+    try:
+        yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,23 @@
+"""What every vendor's reader returns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from penet.core.arrays import Floats
+from penet.survey.camera import Camera
+from penet.survey.frames import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    cameras: list[Camera]
+    frame: Frame = field(default_factory=Frame)  # of the cameras
+    exported: Frame | None = None  # of the clouds that the tool writes, where that is another
+    offset: Floats | None = None  # what the tool takes off the coordinates of a PLY file
+
+
+def from_opk(degrees: list[float]) -> Floats:
+    """Omega, phi and kappa as a rotation from the world to the camera."""
+    return np.asarray(Rotation.from_euler("XYZ", degrees, degrees=True).as_matrix().T)

@@ -1,0 +1,57 @@
+"""E57: every scan, placed by its pose."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pye57
+from pye57.utils import convert_spherical_to_cartesian
+
+from penet.core.arrays import Floats
+from penet.core.errors import UserError, reading
+from penet.survey.clouds import parts
+from penet.survey.clouds.parts import Block, Header, Wanted
+from penet.survey.frames import Frame, parse_frame
+
+_CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ", "cartesianInvalidState"]
+_SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation", "sphericalInvalidState"]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with reading(path, "an E57 cloud", pye57.libe57.E57Exception), pye57.E57(str(path)) as file:
+        yield file
+
+
+def describe(path: Path) -> Header:
+    with _opened(path) as file, suppress(UserError):  # the field is free text, which need not be a CRS
+        if file.root.isDefined("coordinateMetadata"):
+            return Header(parse_frame(file.root["coordinateMetadata"].value(), path), shareable=False)
+    return Header(Frame(), shareable=False)
+
+
+def read(path: Path, wanted: Wanted) -> Iterator[Block]:
+    with _opened(path) as file:
+        scans = (_scan(file, file.get_header(index)) for index in range(file.scan_count))
+        for number, points in enumerate(itertools.chain.from_iterable(scans)):
+            if wanted(number):
+                yield Block.of(number, list(points.T))
+
+
+def _scan(file: Any, scan: Any) -> Iterator[Floats]:
+    if not scan.point_count:
+        return
+    *axes, invalid = _CARTESIAN if _CARTESIAN[0] in scan.point_fields else _SPHERICAL
+    columns, buffers = file.make_buffers(axes + [invalid] * (invalid in scan.point_fields), parts.BLOCK)
+    reader = scan.points.reader(buffers)
+    try:
+        while count := reader.read():
+            points = np.column_stack([columns[axis][:count] for axis in axes])
+            points = points[columns[invalid][:count] == 0] if invalid in columns else points
+            points = points if axes[0] in _CARTESIAN else convert_spherical_to_cartesian(points)
+            yield points @ scan.rotation_matrix.T + scan.translation
+    finally:
+        reader.close()

@@ -1,0 +1,34 @@
+"""What every cloud format's reader returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from penet.core.arrays import Floats, Mask
+from penet.survey.frames import Frame
+
+BLOCK = 500_000  # points read at a time
+GROUND_CLASSES = (2, 8, 11)  # ASPRS: ground, model key point, road surface
+Wanted = Callable[[int], bool]  # which blocks of a file to read, by their number
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    frame: Frame
+    bounds: Floats | None = None  # the lowest and the highest corner, if the file states them
+    shareable: bool = True  # among forked processes
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    number: int
+    points: Floats  # (N, 3); column-major, because the axes are worked on one by one
+    ground: Mask | None = None
+
+    @classmethod
+    def of(cls, number: int, axes: list[Floats], classes: Floats | None = None) -> "Block":
+        """Without the points that have no position."""
+        points = np.array(axes, float)
+        placed = np.isfinite(points).all(0)
+        return cls(number, points[:, placed].T, None if classes is None else np.isin(classes[placed], GROUND_CLASSES))

@@ -1,0 +1,112 @@
+"""`method=auto`: the cleaning that the paper's authors did by hand. Distances follow the cloud's own spacing."""
+
+import numpy as np
+import shapely
+
+from penet.core.arrays import Floats, Mask
+from penet.survey.isolation import compact, slender
+from penet.survey.isolation.raised import Raised, raised_at
+from penet.survey.isolation.sites import Isolated, NotFound, Site, within
+from penet.survey.voxels import cubes, tree_of
+
+MARK_ERROR = 1.0  # metres by which a point may miss its mast
+MAST_RADIUS = 0.4
+LEVEL = 0.5  # metres; heights are counted in these steps
+LEAST_MAST = 2.0  # metres of a mast that are clear of bulky things
+TOWER = 20.0  # metres; anything as high may stand on legs around its mark
+LEAST_COVER = 0.3  # of its polygon that a compact object covers
+
+
+def isolate(site: Site) -> Isolated:
+    return (_at_point if isinstance(site.shape, shapely.Point) else _in_polygon)(raised_at(site), site)
+
+
+def _at_point(raised: Raised, site: Site) -> Isolated:
+    away = np.linalg.norm(raised.points[:, :2] - site.shape.coords[0], axis=1)
+    tower = (away < 3) & ~raised.bulky
+    levels = _run(raised.heights[tower], longest=True)
+    if len(levels) and levels[-1] > TOWER and len(levels) * LEVEL > 0.6 * levels[-1]:
+        return slender.structure(raised, site, tower & (raised.heights <= levels[-1]) & (away < 0.05 * levels[-1]))
+    mast = _find_mast(raised, np.array(site.shape.coords[0]))
+    # The rim of a bulky thing is thin too, but no higher than the thing itself.
+    solid = _run(raised.heights[raised.bulky & (away < MAST_RADIUS)])
+    on_solid = len(solid) and solid[0] <= 2.5 and raised.heights[mast].max(initial=0) < solid[-1] + LEVEL
+    clear = raised.heights[mast & ~raised.bulky]
+    if len(_levels(clear)) * LEVEL >= LEAST_MAST and not (on_solid and solid[-1] < 5):
+        return slender.structure(raised, site, mast)
+    return _compact(raised, site, away < max(0.6, raised.link))
+
+
+def _in_polygon(raised: Raised, site: Site) -> Isolated:
+    middle = within(site.shape.buffer(-0.3 * site.shape.area / site.shape.length), raised.points)
+    levels = _run(raised.heights[middle & raised.bulky])
+    solid = middle & raised.bulky & (raised.heights <= levels.max(initial=0))
+    cell = raised.link
+    cover = len(cubes(raised.points[solid, :2], cell)[0]) * cell**2 / site.shape.area
+    thin = raised.inside & ~raised.bulky
+    thin[thin] = _legs(raised[thin])
+    if not thin.any() or (cover > LEAST_COVER and levels[0] < 2.5):
+        return _compact(raised, site, middle)
+    return slender.structure(raised, site, thin)
+
+
+def _compact(raised: Raised, site: Site, middle: Mask) -> Isolated:
+    levels = _run(raised.heights[middle])
+    if not len(levels):
+        raise NotFound("nothing stands at the mark")
+    middle = middle & (raised.heights <= levels[-1])
+    return compact.body(raised, site, middle, float(np.quantile(raised.heights[middle], 0.98)))
+
+
+def _levels(heights: Floats) -> Floats:
+    return np.unique(np.ceil(heights / LEVEL) * LEVEL)
+
+
+def _run(heights: Floats, longest: bool = False) -> Floats:
+    """The levels of the lowest, or else the longest, stretch with no wide gap. High up, wider gaps are normal."""
+    levels = _levels(heights)
+    runs = np.split(levels, np.flatnonzero(np.diff(levels) > np.clip(levels[:-1] / 2, 1.5, 3)) + 1)
+    return max(runs, key=len) if longest else runs[0]
+
+
+def _find_mast(raised: Raised, mark: Floats) -> Mask:
+    """The points on the upright line near the mark that has points at the most heights."""
+    close = np.flatnonzero(np.linalg.norm(raised.points[:, :2] - mark, axis=1) < MARK_ERROR + MAST_RADIUS)
+    mast = np.zeros(len(raised), bool)
+    if not len(close):
+        return mast
+    plan, levels = raised.points[close, :2], np.ceil(raised.heights[close] / LEVEL).astype(int)
+    steps = np.arange(-MARK_ERROR, MARK_ERROR + 0.01, 0.1)
+    offsets = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    spots, hits = (
+        tree_of(mark + offsets).sparse_distance_matrix(tree_of(plan), MAST_RADIUS, output_type="coo_matrix").coords
+    )
+    worth = np.zeros((len(offsets), levels.max() + 1))
+    np.maximum.at(worth, (spots, levels[hits]), np.where(raised.bulky[close][hits], 0.3, 1))
+    best = np.argmax(worth.sum(1) - 2 * np.linalg.norm(offsets, axis=1))
+    column = close[hits[spots == best]]
+    if len(column):
+        thin = raised.points[column[~raised.bulky[column]] if not raised.bulky[column].all() else column, :2]
+        axis = np.median(thin, axis=0)
+        radius = min(1.25 * np.median(np.linalg.norm(thin - axis, axis=1)) + 0.03, MAST_RADIUS)
+        away = np.linalg.norm(raised.points[:, :2] - axis, axis=1)
+        mast = away < MAST_RADIUS
+        run = _run(raised.heights[mast], longest=True)
+        clear = _levels(raised.heights[mast & ~raised.bulky & (raised.heights <= run.max(initial=0))])
+        mast &= raised.heights <= clear.max(initial=0)
+        # The innermost points of each level follow a mast that leans, and leave out the wires and leaves beside it.
+        level = np.ceil(raised.heights[mast] / LEVEL).astype(int)
+        innermost = np.full(level.max(initial=0) + 1, np.inf)
+        np.minimum.at(innermost, level, away[mast])
+        mast[mast] = away[mast] <= np.maximum(radius, innermost[level])
+    return mast
+
+
+def _legs(raised: Raised) -> Mask:
+    """The points in upright columns."""
+    column = cubes(raised.points[:, :2], 2 * MAST_RADIUS)[1]
+    first = cubes(np.column_stack([column, raised.heights / LEVEL]), 1)[0]
+    return np.asarray(
+        np.bincount(column[first])[column]
+        >= max(LEAST_MAST / LEVEL + 1, 0.5 * np.bincount(column[first]).max(initial=0))
+    )

@@ -1,0 +1,48 @@
+"""The part of the cloud around one mark, and what a method finds in it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import shapely
+
+from penet.core.arrays import Floats, Mask
+
+MARGIN = 2.0  # metres read beyond a mark's area: ground, and what leads into the area from outside
+LEAST_POINTS = 8
+
+
+class NotFound(Exception):
+    """There is no object at this mark. The message says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    points: Floats
+    shape: Any  # the mark's point or polygon
+    area: Any  # where its object is sought
+    ground: Mask | None = None  # the cloud's own ground class
+    neighbours: list[Any] = field(default_factory=list)  # the shapes of other marks nearby
+
+
+@dataclass(frozen=True, eq=False)
+class Isolated:
+    points: Floats
+    touched: float = 0  # how much of it is joined to vegetation or another body, from 0 to 1
+    cut: bool = False  # it goes on beyond the area
+    gap: float = 0  # metres of its height that have no points, at the longest
+
+
+def enough(points: Floats, cause: str) -> Floats:
+    if len(points) < LEAST_POINTS:
+        raise NotFound(cause)
+    return points
+
+
+def within(area: Any, points: Floats) -> Mask:
+    (x1, y1, x2, y2), (x, y) = area.bounds, points.T[:2]
+    if 4 * np.pi * area.area > 0.999 * area.length**2 > 0:
+        return np.asarray(
+            (x - (x1 + x2) / 2) ** 2 + (y - (y1 + y2) / 2) ** 2 < (x2 - x1) ** 2 / 4
+        )  # a disc: far quicker
+    return np.asarray(shapely.contains_xy(area, x, y))

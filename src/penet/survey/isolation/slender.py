@@ -1,0 +1,101 @@
+"""Objects made of masts, arms and lattice: poles, gates and pylons."""
+
+import numpy as np
+import shapely
+
+from penet.core.arrays import Floats, Mask
+from penet.survey.isolation import wires
+from penet.survey.isolation.finishing import finished
+from penet.survey.isolation.links import Links
+from penet.survey.isolation.raised import FINEST_CELL, Raised, bulky
+from penet.survey.isolation.sites import MARGIN, Isolated, Site, enough, within
+from penet.survey.voxels import cubes, spacing, thinned, tree_of
+
+FRINGE = 1.3  # links from a crown within which points are its leaves
+ARM, HEAD = 1.4, 2.5  # a wire this near to the top metres of a mast is held by an arm, even by an unscanned one
+LOW = 1.0  # metres above the ground: grass and shrubs
+UNDERGROWTH = 2.5  # up to here, a mast is no wider than it is just above
+TOLL = 8.0  # what a step along the wires costs the object, in steps across them
+
+
+def structure(raised: Raised, site: Site, core: Mask) -> Isolated:
+    """The points that hang together with the `core`, and not by way of a wire, a crown or the undergrowth."""
+    # Thin members are hit by far fewer points than the ground is, so their own spacing counts too.
+    sparseness = spacing(enough(raised.points[core], "nothing stands at the mark"))
+    lonely = _lonely(raised.points, max(0.25, 6 * sparseness, 2 * raised.spacing))
+    top = float(raised.heights[core & ~lonely].max(initial=0))
+    core = core & (raised.heights <= top)  # a sparse mast's own points are lonely too, but none above its top
+    enough(raised.points[core], "only noise stands at the mark")
+    link = max(raised.link, 4.5 * sparseness, 0.045 * top)
+    tube = max(0.12, 3 * raised.noise, 1.3 * sparseness)
+    wanted = core | ((raised.heights > LOW) & ~lonely)
+    raised, core = raised[wanted], core[wanted]
+    thin = raised.points[~raised.bulky]
+    outside = ~within(site.area.buffer(MARGIN / 4), thin)
+    lines, course = wires.find_wires(thin, outside, tube, above=raised.points[core, 2].max() - 0.5 * top)
+    wire = wires.on_wires(raised.points, lines, tube) & ~core
+
+    dense = np.zeros(len(raised), bool)
+    dense[~wire] = bulky(raised.points[~wire], max(FINEST_CELL, 0.5 * link))
+    clearance = _clearance(raised.points, dense, link)
+    touched = _share_of_height(raised.heights, core & (clearance < raised.link), core)
+    free = core | wire | (clearance > FRINGE * raised.link)
+    free[free] = _connected(raised[free], core[free], clearance[free], link, site, course)
+    found = _without_undergrowth(raised[free & ~wire], link)
+    if course is not None and len(wires.attachments(found.points, lines, ARM)):
+        span = raised.points[core] @ course  # arms run across the wires that they hold, not along them
+        found = found[np.abs(found.points @ course - (span.min() + span.max()) / 2) < np.ptp(span) / 2 + max(1, link)]
+    head = np.linspace(0, (0, 0, -HEAD), 6) + raised.points[core][raised.heights[core].argmax()]
+    tips = [
+        wires.attachments(found.points, lines, tube + link / 2),
+        wires.attachments(head, lines, ARM, tube + link / 2),
+    ]
+    return finished(found, site, np.vstack(tips), touched)
+
+
+def _share_of_height(heights: Floats, part: Mask, whole: Mask) -> float:
+    part = part & (heights > UNDERGROWTH)
+    return len(np.unique(heights[part].round())) / len(np.unique(heights[whole].round()))
+
+
+def _clearance(points: Floats, dense: Mask, link: float) -> Floats:
+    """How far each point is from anything bulky, up to a few links."""
+    clearance = np.where(dense, 0, np.inf)
+    if dense.any():
+        first, cube = cubes(points[~dense], link / 3)
+        tree = tree_of(thinned(points[dense], link / 2))
+        clearance[~dense] = tree.query(points[~dense][first], distance_upper_bound=4 * link)[0][cube]
+    return clearance
+
+
+def _connected(raised: Raised, core: Mask, clearance: Floats, link: float, site: Site, course: Floats | None) -> Mask:
+    """Around a point, what comes from outside claims its share: above all along the `course` of the wires."""
+    links = Links(raised.points, link)
+    parts = links.parts()
+    # An arm whose root is in a crown: near the core, well out in the open, and clear of the ground.
+    away = tree_of(raised.points[core]).query(raised.points, distance_upper_bound=4 * link)[0]
+    tests = (np.isfinite(away), clearance > 3 * link, np.isfinite(clearance), raised.heights < UNDERGROWTH, core)
+    near, in_the_open, from_crown, low, joined = (np.bincount(parts, test) > 0 for test in tests)
+    roots = (near & in_the_open & from_crown & ~low & ~joined)[parts] & np.isfinite(away) & np.isfinite(clearance)
+    rivals = ~raised.inside & isinstance(site.shape, shapely.Point)
+    along = 0.3 if course is None else links.alignment(course)
+    own, other = links.distances(core | roots, 1 + TOLL * along), links.distances(rivals, 1 + TOLL * (1 - along) / 3)
+    return np.asarray(raised.inside & (own < other))
+
+
+def _lonely(points: Floats, reach: float) -> Mask:
+    """The points with fewer than two others within `reach`. Only those in nearly empty cubes can be."""
+    cube = cubes(points, reach / 2)[1]
+    lonely = np.bincount(cube)[cube] < 3
+    lonely[lonely] = np.isinf(tree_of(points).query(points[lonely], [3], distance_upper_bound=reach)[0][:, 0])
+    return np.asarray(lonely)
+
+
+def _without_undergrowth(found: Raised, link: float) -> Raised:
+    """Low points stay only below the part just above them."""
+    low = found.heights < UNDERGROWTH
+    above = ~low & (found.heights < 2 * UNDERGROWTH)
+    if low.any() and above.any():
+        low[low] = tree_of(found.points[above, :2]).query(found.points[low, :2])[0] > link / 4
+        return found[~low]
+    return found

@@ -1,0 +1,254 @@
+"""The simulated flight, written as each tool would write it, gives the labels that its Pix4D files give."""
+
+import json
+import re
+import zipfile
+from dataclasses import replace
+
+import laspy
+import numpy as np
+import pytest
+from pyproj import CRS, Transformer
+from scipy.spatial.transform import Rotation
+
+from penet.core.errors import UserError
+from penet.survey.cameras import read_project
+
+POLAND = CRS.from_epsg(2180)
+TO_GLOBE = Transformer.from_crs(POLAND, 4326, always_xy=True)
+TO_ECEF = Transformer.from_crs(POLAND.to_3d(), 4978, always_xy=True)
+
+
+@pytest.fixture(scope="module")
+def flight(survey):
+    return read_project(survey / "params").cameras
+
+
+def placed(flight, transform):
+    """The flight as rigid cameras in another frame."""
+    cameras = []
+    for camera in flight:
+        here, *steps = np.transpose(transform(*(camera.position + np.vstack([np.zeros(3), np.eye(3)])).T))
+        turn = Rotation.align_vectors(np.array(steps) - here, np.eye(3))[0].as_matrix()
+        cameras.append(replace(camera, rotation=camera.rotation @ turn.T, position=here))
+    return cameras
+
+
+def east_north_up(flight):
+    place = (*TO_GLOBE.transform(*flight[0].position[:2]), 0.0)
+    local = Transformer.from_pipeline("+proj=topocentric +ellps=WGS84 +lon_0={} +lat_0={} +h_0={}".format(*place))
+    return placed(flight, lambda *xyz: local.transform(*TO_ECEF.transform(*xyz))), place
+
+
+def tags(**values):
+    return "".join(f"<{name}>{value}</{name}>" for name, value in values.items())
+
+
+def words(array):
+    return " ".join(map(repr, np.ravel(array).tolist()))
+
+
+def metashape_chunk(flight, wkt, model="frame"):
+    lens, rotation, scale, shift = (
+        flight[0].lens,
+        Rotation.from_rotvec([1, 2, 0.5]).as_matrix(),
+        7.5,
+        flight[0].position,
+    )
+    (width, height), (k1, k2, k3), (p2, p1) = lens.size, lens.radial, lens.tangential
+    centre = tags(cx=lens.centre[0] - width / 2, cy=lens.centre[1] - height / 2)
+    adjusted = tags(f=lens.focal[1], b1=lens.focal[0] - lens.focal[1], k1=k1, k2=k2, k3=k3, p1=p1, p2=p2) + centre
+    sensor = (
+        f'<sensor id="4" type="{model}"><resolution width="{width}" height="{height}"/><calibration class="initial">'
+        f'<f>99</f></calibration><calibration class="adjusted">{adjusted}</calibration></sensor>'
+    )
+    cameras = '<camera id="999" sensor_id="4" label="not aligned"/>'
+    for number, camera in enumerate(flight):
+        pose = np.eye(4)
+        pose[:3] = rotation.T @ np.column_stack([camera.rotation.T, (camera.position - shift) / scale])
+        cameras += (
+            f'<camera id="{number}" sensor_id="4" label="{camera.photo[:-4]}">{tags(transform=words(pose))}</camera>'
+        )
+    transform = tags(rotation=words(rotation), translation=words(shift), scale=scale)
+    body = tags(sensors=sensor, cameras=f'<group label="flight">{cameras}</group>', transform=transform, reference=wkt)
+    return f'<chunk>{body}<frames><frame id="0" path="0/frame.zip"/></frames></chunk>'
+
+
+def metashape_xml(folder, flight, crs="EPSG:2180", model="frame"):
+    chunk = metashape_chunk(placed(flight, TO_ECEF.transform), CRS(crs).to_wkt("WKT1_GDAL"), model)
+    (folder / "cameras.xml").write_text(f"<document>{chunk}</document>")
+
+
+def metashape_in_degrees(folder, flight):
+    metashape_xml(folder, flight, "EPSG:4326")
+
+
+def metashape_psx(folder, flight):
+    photos = "".join(
+        f'<camera camera_id="{n}"><photo path="C:\\job\\{c.photo}"/></camera>' for n, c in enumerate(flight)
+    )
+    documents = {
+        "project.zip": '<document><chunks active_id="1"><chunk id="0" path="x"/><chunk id="1" path="1/chunk.zip"/>'
+        "</chunks></document>",
+        "1/chunk.zip": metashape_chunk(flight, 'LOCAL_CS["Local",LOCAL_DATUM["Local Datum",0],UNIT["metre",1]]'),
+        "1/0/frame.zip": f"<frame><cameras>{photos}</cameras></frame>",
+    }
+    (folder / "a job.files/1/0").mkdir(parents=True)
+    (folder / "a job.psx").write_text('<document path="{projectname}.files/project.zip"/>')
+    for name, text in documents.items():
+        with zipfile.ZipFile(folder / "a job.files" / name, "w") as archive:
+            archive.writestr("doc.xml", text)
+
+
+def reconstruction(folder, flight, place, model="brown"):
+    lens = flight[0].lens
+    focal, centre = np.divide(lens.focal, max(lens.size)), (lens.centre - np.divide(lens.size, 2)) / max(lens.size)
+    names = ("width", "height", "focal_x", "focal_y", "c_x", "c_y", "k1", "k2", "k3", "p1", "p2", "projection_type")
+    camera = dict(zip(names, (*lens.size, *focal, *centre, *lens.radial, *lens.tangential, model), strict=True))
+    shots = {
+        c.photo: {
+            "camera": "c",
+            "rotation": Rotation.from_matrix(c.rotation).as_rotvec().tolist(),
+            "translation": (-c.rotation @ c.position).tolist(),
+        }
+        for c in flight
+    }
+    reference = dict(zip(("longitude", "latitude", "altitude"), place, strict=True))
+    (folder / "opensfm/undistorted").mkdir(parents=True)
+    (folder / "opensfm/undistorted/reconstruction.json").write_text("[]")
+    content = [{"cameras": {"c": camera}, "shots": shots, "reference_lla": reference}]
+    (folder / "opensfm/reconstruction.json").write_text(json.dumps(content))
+
+
+def opensfm(folder, flight, model="brown"):
+    reconstruction(folder, *east_north_up(flight), model)
+
+
+def older_odm(folder, flight):
+    to_utm = Transformer.from_crs(POLAND, 32634, always_xy=True)
+    local = east_north_up(flight)[0]
+    opensfm(folder, flight)
+    ours, theirs = (np.array([c.position for c in cameras]) for cameras in (local, placed(flight, to_utm.transform)))
+    matrix = np.linalg.lstsq(*(np.column_stack([points, np.ones(len(flight))]) for points in (ours, theirs)))[0].T
+    np.savetxt(folder / "opensfm/geocoords_transformation.txt", matrix)
+
+
+def newer_odm(folder, flight):
+    flight = placed(flight, Transformer.from_crs(POLAND, 32634, always_xy=True).transform)
+    offset = flight[0].position.round() * (1, 1, 0)
+    place = Transformer.from_crs(32634, 4326, always_xy=True).transform(*offset)
+    reconstruction(folder, [replace(camera, position=camera.position - offset) for camera in flight], place)
+
+
+def opk(rotation):
+    """Omega, phi and kappa by the textbook's formulas."""
+    return np.degrees(
+        [
+            np.arctan2(-rotation[2, 1], rotation[2, 2]),
+            np.arcsin(rotation[2, 0]),
+            np.arctan2(-rotation[1, 0], rotation[0, 0]),
+        ]
+    ).tolist()
+
+
+def opf(folder, flight, model="perspective"):
+    lens, shift = flight[0].lens, -flight[0].position
+    internals = {"type": model, "focal_length_px": lens.focal[0], "principal_point_px": lens.centre}
+    internals |= {"radial_distortion": lens.radial, "tangential_distortion": lens.tangential}
+    poses = [
+        {
+            "id": n,
+            "sensor_id": 5,
+            "position": list(c.position + shift),
+            "orientation_deg": opk(c.rotation * [[1], [-1], [-1]]),
+        }
+        for n, c in enumerate(flight)
+    ]
+    files = {
+        "calibrated-cameras": {"sensors": [{"id": 5, "internals": internals}], "cameras": poses},
+        "input-cameras": {"sensors": [{"id": 5, "image_size_px": lens.size}]},
+        "camera-list": {"cameras": [{"id": n, "uri": f"file:///c:/my%20job/{c.photo}"} for n, c in enumerate(flight)]},
+        "scene-reference-frame": {
+            "crs": {"definition": "EPSG:2180"},
+            "base_to_canonical": {"scale": [1, 1, 1], "shift": list(shift), "swap_xy": True},
+        },
+    }
+    items = []
+    for kind, content in files.items():
+        (folder / f"{kind}.json").write_text(json.dumps(content))
+        resources = [{"uri": f"{kind}.json", "format": f"application/opf-{kind}+json"}]
+        items.append({"id": kind, "type": kind.replace("calibrated-cameras", "calibration"), "resources": resources})
+    (folder / "project.opf").write_text(json.dumps({"items": items}))
+
+
+def contextcapture(folder, flight, srs="EPSG:2180", angles=False, model="Perspective"):
+    lens, photos = flight[0].lens, tags(Photo=tags(ImagePath="no pose.jpg", Component=0))
+    for camera in flight:
+        matrix = tags(**{f"M_{i}{j}": camera.rotation[i, j] for i in range(3) for j in range(3)})
+        omega, phi, kappa = opk(camera.rotation * [[1], [-1], [-1]])
+        rotation = tags(Omega=omega, Phi=phi, Kappa=kappa) if angles else matrix
+        pose = tags(Rotation=rotation, Center=tags(**dict(zip("xyz", camera.position, strict=True))))
+        photos += tags(Photo=tags(ImagePath=f"//host/job/{camera.photo}", Component=1, Pose=pose))
+    group = tags(
+        ImageDimensions=tags(Width=lens.size[0], Height=lens.size[1]),
+        CameraModelType=model,
+        CameraOrientation="XRightYUp" if angles else "XRightYDown",
+        FocalLength=lens.focal[0] * 13.2 / lens.size[0],
+        SensorSize=13.2,
+        PrincipalPoint=tags(x=lens.centre[0] - 0.5, y=lens.centre[1] - 0.5),
+        Distortion=tags(**dict(zip(("K1", "K2", "K3", "P1", "P2"), (*lens.radial, *lens.tangential), strict=True))),
+    )
+    block = tags(SRSId=1, Photogroups=tags(Photogroup=group + photos))
+    systems = tags(SRS=tags(Id=1, Definition=srs))
+    (folder / "block.xml").write_text(tags(BlocksExchange=tags(SpatialReferenceSystems=systems, Block=block)))
+
+
+def contextcapture_local_angles(folder, flight):
+    flight, (longitude, latitude, _) = east_north_up(flight)
+    contextcapture(folder, flight, f"ENU:{latitude},{longitude}", angles=True)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        *(metashape_xml, metashape_in_degrees, metashape_psx, opensfm, older_odm, newer_odm, opf),
+        *(contextcapture, contextcapture_local_angles),
+    ],
+)
+def test_every_tool_gives_the_same_labels(flight, same_labels, tmp_path, write):
+    (tmp_path / "project").mkdir()
+    write(tmp_path / "project", flight)
+    same_labels(cameras=tmp_path / "project", least=0.99)
+
+
+@pytest.mark.parametrize("write", [metashape_xml, opensfm, opf, contextcapture])
+def test_an_unsupported_lens_is_refused_by_name(flight, tmp_path, write):
+    write(tmp_path, flight, model="fisheye")
+    with pytest.raises(UserError, match="lens model fisheye"):
+        read_project(tmp_path)
+
+
+@pytest.mark.parametrize("write", [metashape_xml, opensfm, opf, contextcapture])
+@pytest.mark.parametrize("damage", [lambda text: text[:-99], lambda text: text.replace("ation", "asion")])
+def test_a_damaged_project_is_refused_with_its_name(flight, tmp_path, write, damage):
+    write(tmp_path, flight)
+    file = max((path for path in tmp_path.rglob("*") if path.is_file()), key=lambda path: path.stat().st_size)
+    file.write_text(damage(file.read_text()))
+    with pytest.raises(UserError, match=r"\.(xml|json|opf) cannot be read|no calibrated photos"):
+        read_project(tmp_path)
+
+
+def test_metashape_with_a_cloud_that_names_no_crs(flight, survey, same_labels, tmp_path):
+    metashape_xml(tmp_path, flight)
+    cloud = laspy.read(survey / "cloud.laz")
+    cloud.header.vlrs.clear()
+    cloud.write(tmp_path / "bare.las")
+    same_labels(cameras=tmp_path / "cameras.xml", cloud=tmp_path / "bare.las")
+
+
+def test_metashapes_geoid_heights_need_a_grid_or_an_offset(flight, refused, survey_settings, same_labels, tmp_path):
+    metashape_xml(tmp_path, [replace(c, position=np.add(c.position, (0, 0, 38))) for c in flight], "EPSG:2180+9651")
+    message = refused("labels", *survey_settings(cameras=tmp_path, cloud_crs="EPSG:2180+9651"))
+    assert "ellipsoid" in message
+    assert float(re.search(r"about (\S+) m", message)[1]) == pytest.approx(-38, abs=0.7)
+    same_labels(cameras=tmp_path / "cameras.xml", cloud_crs="EPSG:2180+9651", height_offset=-38)
