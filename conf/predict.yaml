@@ -1,8 +1,10 @@
-# Detect objects in a photo or a folder of photos.
-source: ??? # a photo, or a folder, which is searched with its sub-folders
-fpen: ??? # FPEN's checkpoint
-cpen: null # CPEN's checkpoint; without it FPEN looks everywhere
-min_score: 0.05 # the least score of a detection; scoring needs it low
-chip_score: 0.15 # the least score of a chip; raise it for fewer chips
-chip_overlap: 0.8 # a chip is dropped when better ones cover more than this share of it
-out: null # output folder; by default a new one under runs/
+# Detect objects in photos, videos or orthomosaics.
+defaults:
+  - /detector@_here_
+  - _self_
+
+source: ??? # a photo, video or GeoTIFF; a folder, with its sub-folders; or a pattern such as 'flights/**/*.jpg'
+formats: auto # besides detections.json: yolo, csv, gpkg, geojson, pictures, visdrone, uavdt; auto is gpkg for a map
+show_score: null # the least score in all but detections.json and submissions; by default the best one in validation
+every: 1 # take one frame in this many of a video
+out: null # output folder; by default a new one under runs/. An earlier run's folder resumes it

@@ -1,10 +1,10 @@
 """The loaders that every kind of data set shares."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,32 +16,55 @@ from penet import config
 from penet.core.arrays import Pixels
 from penet.core.boxes import sides
 from penet.core.errors import UserError
-from penet.core.images import check_copy, image_size, read_image, zoomed
+from penet.core.images import check_copy, image_size, is_copy, read_image, read_upright, upright, zoomed
 from penet.core.labelled import LabelledImage, LabelSet
+from penet.core.parallel import cores
 from penet.data_modules.crops import Crops
-from penet.datasets.source import Source
+from penet.data_modules.stream import CropStream
+from penet.datasets.hierarchy import apply_hierarchy
+from penet.datasets.source import Source, Split
+from penet.detection.mrm import Paster
 from penet.detection.recipe import NetworkName, Recipe
 from penet.detection.spec import Spec
 
-LEAST_STEPS = 500  # a small set needs more passes than `recipe.epochs`
+BATCH_PIXELS = 2**19
 
 
 class DetectionDataModule(LightningDataModule):
     """An endless stream of training crops for one of the networks, and whole photos for validation."""
 
     source_type: ClassVar[type[Source]]
+    paper_chips: ClassVar[int] = 10
 
     def __init__(
-        self, network: NetworkName, recipe: Recipe | None = None, workers: int = 0, seed: int = 0, **data: Any
+        self,
+        network: NetworkName,
+        recipe: Recipe | None = None,
+        workers: int = 0,
+        seed: int = 0,
+        parents: Path | None = None,
+        **data: Any,
     ) -> None:
         super().__init__()
-        self.network, self.workers, self.seed = network, workers, seed
+        self.network, self.workers, self.seed, self.parents = network, workers, seed, parents
         self.recipe = recipe or config.option(Recipe, "recipe", "fast")
-        self.source = config.option(self.source_type, "data", self.source_type.__name__.lower(), **data)
+        self.data_settings = data
+        self.paster: Paster | None = None  # the MRM callback sets it
+
+    @cached_property
+    def source(self) -> Source:
+        return config.option(self.source_type, "data", self.source_type.__name__.lower(), **self.data_settings)
+
+    def load(self, split: Split) -> LabelSet:
+        """With upright photos. Fails now, not an hour into the run, if one is missing, damaged or of another shape."""
+        labels = self.source.load_for_training(split)
+        taxonomy = apply_hierarchy(self.parents, labels.taxonomy) if self.parents else labels.taxonomy
+        with ThreadPoolExecutor(cores()) as pool:
+            return replace(labels, taxonomy=taxonomy, images=tuple(pool.map(_upright, labels.images)))
 
     @cached_property
     def train_set(self) -> LabelSet:
-        labels = _checked(self.source.load("train"))
+        labels = self.load("train")
         labels = replace(labels, images=tuple(map(_trainable, labels.images)))
         if not any(len(image.boxes) for image in labels.images):
             raise UserError("The training split has no boxes. Check data.root, or label more objects.")
@@ -49,7 +72,7 @@ class DetectionDataModule(LightningDataModule):
 
     @cached_property
     def val_set(self) -> LabelSet:
-        labels = _checked(self.source.load("val"))
+        labels = self.load("val")
         if labels.taxonomy.names != self.train_set.taxonomy.names:
             raise UserError("The train and val splits list different categories. Give both files the same list.")
         if not any(len(image.boxes) for image in labels.images):
@@ -59,25 +82,33 @@ class DetectionDataModule(LightningDataModule):
     @cached_property
     def spec(self) -> Spec:
         """The network that suits the training boxes."""
-        return Spec.fit(self.network, self.recipe, self.train_set)
+        return Spec.fit(self.network, self.recipe, self.train_set, self.paper_chips)
+
+    @property
+    def batch_size(self) -> int:
+        return self.recipe.batch_size or min(max(BATCH_PIXELS // self.spec.scale.crop**2, 4), 32)
 
     def crops_in(self, labels: LabelSet) -> float:
         """How many crops have as many pixels as these photos at the network's zoom: an epoch's worth."""
         return sum(math.prod(zoomed(image.size, self.spec.zoom)) for image in labels.images) / self.spec.scale.crop**2
 
-    def steps(self, ranks: int) -> int:
-        crops = self.recipe.epochs * self.crops_in(self.train_set)
-        return max(LEAST_STEPS, math.ceil(crops / (self.recipe.batch_size * ranks)))
+    def crops(self, seed: tuple[int, ...]) -> CropStream:
+        return Crops(self.train_set, self.spec, self.recipe, seed, self.paster)
+
+    def photos(self, images: tuple[LabelledImage, ...]) -> "Photos":
+        return Photos(images, self.spec.zoom)
 
     def train_dataloader(self) -> DataLoader[Any]:
         rank, step = (self.trainer.global_rank, self.trainer.global_step) if self.trainer else (0, 0)
-        crops = Crops(self.train_set, self.spec, self.recipe, seed=(self.seed, rank, step))
-        return DataLoader(crops, self.recipe.batch_size, num_workers=self.workers, pin_memory=torch.cuda.is_available())
+        pinned = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        return DataLoader(
+            self.crops((self.seed, rank, step)), self.batch_size, num_workers=self.workers, pin_memory=pinned
+        )
 
     def val_dataloader(self) -> DataLoader[Any]:
         """Each rank takes its own photos, with no padding, so that none is scored twice."""
         rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        photos = _Photos(self.val_set.images[rank::ranks] or self.val_set.images[:1], self.spec.zoom)
+        photos = self.photos(self.val_set.images[rank::ranks] or self.val_set.images[:1])
         return DataLoader(photos, batch_size=None, collate_fn=tuple, num_workers=self.workers)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
@@ -86,30 +117,31 @@ class DetectionDataModule(LightningDataModule):
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
 
-class _Photos(Dataset[tuple[LabelledImage, Pixels]]):
+class Photos(Dataset[tuple[Any, ...]]):
     def __init__(self, images: tuple[LabelledImage, ...], zoom: float) -> None:
         self.images, self.zoom = images, zoom
 
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, index: int) -> tuple[LabelledImage, Pixels]:
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
         image = self.images[index]
-        return image, read_image(image.path, zoomed(image.size, self.zoom))
+        pixels: Pixels = read_upright(image.path, zoomed(image.size, self.zoom))
+        return image, pixels
 
 
-def _checked(labels: LabelSet) -> LabelSet:
-    """Fail now, not an hour into the run, if a photo is missing, damaged, or not the one that was labelled."""
-
-    def check(image: LabelledImage) -> None:
-        if not image.path.is_file():
-            raise UserError(f"The photo {image.path} does not exist. Give the photos' folder with data.images=DIR.")
-        check_copy(image.path, image_size(image.path), image.size, "its labels")
-        read_image(image.path, at_least=(1, 1))
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(check, labels.images))
-    return labels
+def _upright(image: LabelledImage) -> LabelledImage:
+    if not image.path.is_file():
+        raise UserError(f"The photo {image.path} does not exist. Give the photos' folder with data.images=DIR.")
+    read_image(image.path, at_least=(1, 1))
+    stored, (shown, turn) = image_size(image.path), upright(image.path)
+    if is_copy(shown, image.size) and not is_copy(stored, image.size):
+        return image  # its labels were drawn on the upright photo
+    check_copy(image.path, stored, image.size, "its labels")
+    if (turn == np.eye(2)).all():
+        return image
+    boxes, ignored = (part.turned(turn, image.size) for part in (image.boxes, image.ignored))
+    return replace(image, size=image.size if turn[0, 0] else image.size[::-1], boxes=boxes, ignored=ignored)
 
 
 def _trainable(image: LabelledImage) -> LabelledImage:

@@ -7,14 +7,36 @@ from lightning.pytorch.loggers import WandbLogger
 
 from penet.data_modules.base import DetectionDataModule
 from penet.datasets.coco import Coco
+from penet.datasets.joint import Joint
 from penet.datasets.railway import Railway
+from penet.datasets.uavdt import Uavdt
 from penet.datasets.visdrone import VisDrone
+from penet.datasets.yolo import Yolo
 
 
 class VisDroneDataModule(DetectionDataModule):
     """VisDrone2019-DET in its native layout, with the official train and val splits."""
 
     source_type = VisDrone
+
+
+class UAVDTDataModule(DetectionDataModule):
+    """UAVDT in its native layout. Val is split off the training sequences."""
+
+    source_type = Uavdt
+    paper_chips = 5
+
+
+class YoloDataModule(DetectionDataModule):
+    """Any YOLO set."""
+
+    source_type = Yolo
+
+
+class JointDataModule(DetectionDataModule):
+    """Several sets at once, with their classes joined by name."""
+
+    source_type = Joint
 
 
 class CocoDataModule(DetectionDataModule):

@@ -1,2 +1,3 @@
 name: visdrone
-root: ??? # the folder that holds VisDrone2019-DET-train and VisDrone2019-DET-val
+root: null # the folder that holds VisDrone2019-DET-train and VisDrone2019-DET-val; by default they are downloaded
+url: https://github.com/ultralytics/assets/releases/download/v0.0.0 # where the archives are

@@ -47,7 +47,13 @@ def dispatch(arguments: list[str]) -> None:
     overrides = [word for word in rest if word != "--print-config"]
     if command == "train":
         overrides = [word if "=" in word or word.startswith("-") else f"network={word}" for word in overrides]
-    values = config.compose(command, overrides)
+    if command in usage.PASSING_ON:
+        own = config.compose(command, [])
+        others = [word for word in overrides if "=" in word and word.partition("=")[0] not in own]
+        values = config.compose(command, [word for word in overrides if word not in others])
+        values |= {"others": others} if others else {}
+    else:
+        values = config.compose(command, overrides)
     if "--print-config" in rest:
         return print(config.to_yaml(values), end="")
     module = importlib.import_module(f"penet.commands.{command.replace('-', '_')}")

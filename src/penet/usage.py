@@ -6,7 +6,11 @@ from pathlib import Path
 from penet import conf
 
 CONF = Path(conf.__file__).parent
-COMMANDS = ("labels", "compare-labels", "train", "predict", "evaluate", "simulate", "demo")
+COMMANDS = (
+    *("labels", "train", "predict", "evaluate", "locate", "export"),
+    *("compare-labels", "measure", "sweep", "ablation", "simulate", "demo"),
+)
+PASSING_ON = ("sweep", "ablation")  # they hand the settings that are not their own to the commands that they run
 _SETTING = re.compile(r"^(\w+): (\S+) *(?:# (.*))?$", re.MULTILINE)
 _GROUP = re.compile(r"^  - (\w+): (\w+)$", re.MULTILINE)
 _INCLUDE = re.compile(r"^  - /(\w+)@_here_$", re.MULTILINE)
@@ -21,7 +25,7 @@ def overview() -> str:
 
 def describe(command: str) -> str:
     text = _text(command)
-    network = " cpen|fpen" if command == "train" else ""
+    network = " cpen|fpen|road" if command == "train" else ""
     lines = [f"usage: penet {command}{network} [key=value ...] [--print-config]", ""]
     lines += [text.splitlines()[0].removeprefix("# "), "", "settings (??? must be given):", *_settings(text, "")]
     for group, default in groups(command).items():

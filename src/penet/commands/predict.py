@@ -1,40 +1,84 @@
 """`penet predict`."""
 
+import hashlib
+import sys
 from pathlib import Path
+from typing import Annotated, Literal
 
-from penet.core.files import OutputFolder, write_json
-from penet.core.settings import Frozen, Share, UserPath
-from penet.core.terminal import console, track
+from pydantic import BeforeValidator, PositiveInt
+
+from penet.core.errors import UserError, some
+from penet.core.files import write_json
+from penet.core.launch import Launch
+from penet.core.settings import Share, UserPath, between_commas
+from penet.core.terminal import console
+from penet.inference.settings import DetectorSettings
+
+_Format = Literal["auto", "coco", "yolo", "csv", "gpkg", "geojson", "pictures", "visdrone", "uavdt"]
 
 
-class Settings(Frozen):
+class Settings(DetectorSettings):
     source: UserPath
-    fpen: UserPath
-    cpen: UserPath | None
-    min_score: Share
-    chip_score: Share
-    chip_overlap: Share
+    formats: Annotated[frozenset[_Format], BeforeValidator(between_commas)]
+    show_score: Share | None
+    every: PositiveInt
     out: UserPath | None
 
 
 def run(settings: Settings) -> Path:
-    from penet.core.labelled import LabelledImage, LabelSet
+    from penet.core.labelled import LabelSet
     from penet.formats import coco
-    from penet.inference.sources import list_photos
+    from penet.inference.detector import Detector
+    from penet.inference.job import Job
+    from penet.inference.journal import Journal
+    from penet.inference.outputs import is_map, write_formats
+    from penet.inference.sources import VIDEO_SUFFIXES, list_files
 
-    out = OutputFolder.claim(settings.out, "predict")
-    folder, photos = list_photos(settings.source)
-
-    from penet.inference.detector import Detector  # torch: not before the cheap checks have passed
-
-    detector = Detector.load(settings.fpen, settings.cpen)
-    images = []
-    for number, (name, path) in enumerate(track(photos.items(), "Detecting"), 1):
-        boxes, size = detector.detect(path, settings.min_score, settings.chip_score, settings.chip_overlap)
-        images.append(LabelledImage(number, name, path, size, boxes))
-    detections = LabelSet(detector.fpen[1].taxonomy, tuple(images))
-    file = out.create() / "detections.json"
-    write_json(file, coco.to_file(detections, folder, out.path))
-    count = sum(len(image.boxes) for image in images)
-    console.print(f"{count} detections with a score above {settings.min_score} in {len(images)} photos: {file}")
+    launch = Launch.detect() if Launch.detect().job is None else Launch()
+    out = launch.claim(settings.out, "predict")
+    folder, files = list_files(settings.source)
+    many = len(files) > 1 or next(iter(files)).lower().endswith((".tif", ".tiff", *VIDEO_SUFFIXES))
+    detector = Detector(settings, many)
+    job = Job(detector, files, settings.every, _identity(settings), Journal(out))
+    formats, has_map = settings.formats - {"auto", "coco"}, any(map(is_map, job.sources))
+    if formats & {"gpkg", "geojson"} and job.sources and not has_map:
+        raise UserError(
+            f"source={settings.source} is no map, so it gives no GIS layer. For photos, use `penet locate`."
+        )
+    results = job.run(launch)
+    if launch.rank:
+        return out.path
+    if results:
+        least = detector.threshold if settings.show_score is None else settings.show_score
+        found = LabelSet(detector.taxonomy, tuple(i for images in results.values() for i in images), threshold=least)
+        formats |= {"gpkg"} if "auto" in settings.formats and any(map(is_map, results)) else set()
+        with out.updating() as scratch:
+            write_json(scratch / "detections.json", coco.to_file(found, folder, out.path))
+            write_formats(formats, results, detector.taxonomy, least, scratch)
+        job.tidy()
+        count = sum(int((image.boxes.confidence >= least).sum()) for image in found.images)
+        earlier = f", {job.resumed} parts of them from the earlier run" * bool(job.resumed)
+        console.print(
+            f"{count} detections with a score of {least:.2f} or more in {len(found.images)} images{earlier}: "
+            f"{out.path / 'detections.json'}"
+        )
+    _report(job.failures, bool(results))
     return out.path
+
+
+def _identity(settings: Settings) -> str:
+    from importlib.metadata import version
+
+    digest = hashlib.sha256(repr((version("penet"), settings.chosen(), settings.runtime, settings.every)).encode())
+    for path in filter(None, (settings.fpen, settings.cpen)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _report(failures: dict[str, str], others_done: bool) -> None:
+    messages, rest = list(failures.values()), " The other files are done." * others_done
+    if len(messages) == 1:
+        raise UserError(messages[0] + rest)
+    if messages:
+        print(*messages, sep="\n", file=sys.stderr)
+        raise UserError(f"{len(messages)} files could not be read: {some(list(failures))}.{rest}")

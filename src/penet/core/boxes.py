@@ -59,6 +59,11 @@ class Boxes:
     def scaled(self, by: Floats) -> "Boxes":
         return replace(self, xyxy=self.xyxy * np.tile(by, 2))
 
+    def turned(self, turn: Ints, size: Size) -> "Boxes":
+        """In an image of `size` after `turn`, a 2x2 quarter turn or mirroring about its middle."""
+        corners = (self.xyxy.reshape(-1, 2, 2) - np.divide(size, 2)) @ turn.T + np.abs(turn) @ size / 2
+        return replace(self, xyxy=np.hstack([corners.min(1), corners.max(1)]))
+
     def clipped(self, size: Size) -> "Boxes":
         return replace(self, xyxy=np.clip(self.xyxy, 0, np.tile(size, 2)))
 

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from penet.core.errors import UserError
 
 MARKER = ".penet"  # names the command that owns an output folder
 LISTING = ".penet-files"  # the files that its last run wrote
+_RESULTS = ("labels", "predict", "train cpen", "train fpen", "train road")
 
 
 def _owner(folder: Path) -> str | None:
@@ -26,13 +27,21 @@ def _owner(folder: Path) -> str | None:
 def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """Files in `folder` and below that end in one of `suffixes`, in any letter case. Dot files are skipped.
 
-    So are the label sets below it: their links to photos and their objects' points are no input.
+    So are penet's own results below it: links to photos, objects' points and annotated pictures are no input.
     """
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".") and _owner(Path(parent, name)) != "labels"]
+        folders[:] = [
+            name for name in folders if not name.startswith(".") and _owner(Path(parent, name)) not in _RESULTS
+        ]
         found += [Path(parent, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
     return sorted(found)
+
+
+def below(folder: Path, name: str, suffix: str) -> Path:
+    """The file in `folder` for a photo's relative `name`, which cannot lead out of it."""
+    parts = [part for part in PurePosixPath(name).parts if part not in ("/", "..")]
+    return folder.joinpath(*parts).with_suffix(suffix)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
-"""Finding and decoding photos. Coordinates refer to the pixels as stored: EXIF orientation is not applied.
+"""Finding and decoding photos. Coordinates in files refer to the pixels as stored; networks see photos upright.
 
-TIFF is the exception, because Pillow, like OpenCV, turns it as it decodes.
+TIFF is always upright, because Pillow, like OpenCV, turns it as it decodes.
 """
 
 import io
@@ -13,6 +13,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from penet.core.arrays import Ints, Pixels, Size
@@ -109,9 +110,42 @@ def read_image(path: Path, at_least: Size | None = None) -> Pixels:
     with _opened(path) as image:
         if at_least:
             image.draft("RGB", at_least)
-        if image.mode.startswith("I;16"):
-            return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
+        if image.mode.startswith(("I", "F")):
+            return as_rgb(np.asarray(image))
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def white_of(values: NDArray[Any]) -> float:
+    """The value that stands for white. Sensors of 10 to 14 bits store their counts in 16."""
+    highest = float(np.nanmax(values, initial=0))
+    if values.dtype == np.uint8 or (values.dtype.kind == "f" and highest <= 1.5):
+        return 255 if values.dtype == np.uint8 else 1
+    return next((white for white in (255, 1023, 4095, 16383, 65535) if highest <= white), highest)
+
+
+def as_rgb(values: NDArray[Any], white: float | None = None) -> Pixels:
+    """From (H, W) or (H, W, bands) of any depth. Bands after the third, such as alpha, are dropped."""
+    values = np.atleast_3d(values)
+    values = values[..., :3] if values.shape[2] >= 3 else values[..., [0, 0, 0]]
+    if values.dtype != np.uint8:
+        values = np.nan_to_num(values * np.float32(255 / (white or white_of(values))) + 0.5).clip(0, 255)
+    return np.ascontiguousarray(values, np.uint8)
+
+
+def upright(path: Path) -> tuple[Size, Ints]:
+    """A photo's size as viewers show it, and the turn that leads there from the pixels of `read_image`."""
+    size, turns = turns_of(path)
+    return size if turns[-1][0, 0] else size[::-1], turns[-1].T
+
+
+def read_upright(path: Path, at_least: Size) -> Pixels:
+    turn = upright(path)[1]
+    return turned(read_image(path, at_least if turn[0, 0] else at_least[::-1]), turn)
+
+
+def turned(pixels: Pixels, turn: Ints) -> Pixels:
+    across, down = turn.sum(1).tolist()
+    return np.ascontiguousarray((pixels if turn[0, 0] else pixels.swapaxes(0, 1))[::down, ::across])
 
 
 def zoomed(size: Size, zoom: float) -> Size:

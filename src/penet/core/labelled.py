@@ -24,6 +24,7 @@ class LabelledImage:
     objects: tuple[int | str, ...] = ()  # in a survey set: the mark of each box, then of each ignored region
     shares: tuple[tuple[float, float], ...] = ()  # for each of those: how much is in frame, and how much of that shows
     split: str | None = None  # where the set stores its split
+    unlabelled: tuple[int, ...] = ()  # in a joint set: the classes that this image's own set does not label
 
     @cached_property
     def regions(self) -> Boxes:
@@ -42,6 +43,7 @@ class LabelSet:
     images: tuple[LabelledImage, ...]
     places: dict[int | str, tuple[float, float]] = field(default_factory=dict)  # in a survey set: where each mark is
     splits: dict[int | str, str] = field(default_factory=dict)  # and the split that it belongs to
+    threshold: float | None = None  # of detections: the score above which they are worth showing
 
     def digest(self) -> str:
         """Changes when an image's name or any label does."""

@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -52,5 +53,19 @@ def _work(index: int) -> Any:
 def _until_done(pool: ProcessPoolExecutor, results: Iterator[R]) -> Iterator[R]:
     try:
         yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """`map` in threads, which takes only a few items ahead of its results."""
+    pool, running = ThreadPoolExecutor(threads), deque[Future[R]]()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,12 +1,14 @@
 """Class names, their ids in files, and their parents."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from penet.core.arrays import Mask
+from penet.core.boxes import Boxes
+from penet.core.errors import UserError, some
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,21 @@ class Taxonomy:
 
     def to_lists(self) -> dict[str, list[Any]]:
         return {field: list(values) for field, values in asdict(self).items()}
+
+    def under(self, parents: Mapping[str, str]) -> "Taxonomy":
+        """With `parents`, by class name in lower case, in place of its own."""
+        return replace(self, parents=tuple(parents.get(name.casefold()) for name in self.names))
+
+    def translation(self, other: "Taxonomy", owner: str) -> Callable[[Boxes], Boxes]:
+        """To `other`'s labels, by name. Classes that it lacks are left out. `owner` is who has this taxonomy."""
+        labels = {name.casefold(): label for label, name in enumerate(other.names)}
+        lookup = np.array([labels.get(name.casefold(), -1) for name in self.names], int)
+        if len(self) and (lookup < 0).all():
+            raise UserError(
+                f"{owner} has the classes {some(list(self.names))}, but the data set has {some(list(other.names))}. "
+                "Use the kind of data that the detector was trained for."
+            )
+        return lambda boxes: replace(boxes, labels=lookup[boxes.labels])[lookup[boxes.labels] >= 0]
 
     def __len__(self) -> int:
         return len(self.names)

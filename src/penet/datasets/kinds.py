@@ -5,7 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from penet.datasets.coco import Coco
+from penet.datasets.joint import Joint
 from penet.datasets.railway import Railway
+from penet.datasets.uavdt import Uavdt
 from penet.datasets.visdrone import VisDrone
+from penet.datasets.yolo import Yolo
 
-AnySource = Annotated[VisDrone | Coco | Railway, Field(discriminator="name")]
+AnySource = Annotated[VisDrone | Uavdt | Coco | Yolo | Railway | Joint, Field(discriminator="name")]

@@ -18,3 +18,7 @@ class Source(Frozen):
 
     def load(self, split: Split) -> LabelSet:
         return self.load_with_siblings(split)[1]
+
+    def load_for_training(self, split: Split) -> LabelSet:
+        """Unlike scoring, training needs the photos, and may do with some of them."""
+        return self.load(split)

@@ -6,7 +6,13 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Ints, Size
-from penet.core.boxes import areas, bounds, centres, intersection, share_inside
+from penet.core.boxes import Boxes, areas, bounds, centres, intersection, share_inside, sides
+from penet.detection.spec import CLOSE, FAR, Spec
+
+# In FPEN's pixels:
+LARGE = 96  # an object this long is sought in the overview too
+BROAD = 64  # and only there, if it is also this wide
+CONTEXT = 12  # around the objects in a fitted chip
 
 
 def around(middles: Floats, side: float) -> Floats:
@@ -21,26 +27,47 @@ def recentre(middles: Floats, side: float, size: Size) -> Floats:
 
 
 def non_maximum_merge(xyxy: Floats, side: float, share: float) -> Floats:
-    """The paper's Algorithm 1: square chips that between them hold every box.
+    """The paper's Algorithm 1: the bounds of clusters that between them hold every box.
 
-    The top-left box that is left seeds a chip, which takes every box with at least `share` inside it. The chip then
-    moves to the middle of what it took, a spot that a network can recognise. `recentre` puts chips inside an image.
+    The top-left box that is left seeds a square chip, which takes every box with at least `share` inside it.
     """
-    left = xyxy[np.argsort(xyxy[:, 0] + xyxy[:, 1], kind="stable")]
-    middles = []
-    while len(left):
-        taken = share_inside(left, around(centres(left[0]), side)) >= share
-        taken[0] = True  # even if it is larger than a chip
-        middles.append(centres(bounds(left[taken].reshape(-1, 2))))
-        left = left[~taken]
-    return around(np.reshape(middles, (-1, 2)), side)
+    xyxy = xyxy[np.argsort(xyxy[:, 0] + xyxy[:, 1], kind="stable")]
+    left, clusters = np.ones(len(xyxy), bool), []
+    while left.any():
+        seed = left.argmax()
+        taken = left & (share_inside(xyxy, around(centres(xyxy[seed]), side)) >= share)
+        taken[seed] = True  # even if it is larger than a chip
+        clusters.append(bounds(xyxy[taken].reshape(-1, 2)))
+        left &= ~taken
+    return np.reshape(clusters, (-1, 4))
 
 
-def refine_positions(chips: Floats, overlap: float) -> Ints:
+def grown(xyxy: Floats, margin: float | Floats) -> Floats:
+    return np.asarray(xyxy + margin * np.array([-1, -1, 1, 1]))
+
+
+def cluster_chips(objects: Floats, spec: Spec, side: float | None, share: float) -> Boxes:
+    """What CPEN should find among `objects`, which are in its own pixels. `side` is `recipe.cluster`."""
+    unit = spec.scale.overview / spec.scale.zoom  # one of FPEN's pixels
+    if not spec.fitted or side is None:
+        side = spec.scale.chip * unit
+        # The middle of a cluster is a spot that a network can recognise. `recentre` puts chips inside an image.
+        chips = around(centres(non_maximum_merge(objects, side, share)), side)
+        return Boxes(chips, np.zeros(len(chips), int))
+    lengths = sides(objects) / unit
+    far = lengths.max(1) >= LARGE
+    close = non_maximum_merge(objects[~far | (lengths.min(1) < BROAD)], side * unit, share)
+    chips = grown(np.vstack([close, objects[far]]), CONTEXT * unit)
+    return Boxes(chips, np.repeat([CLOSE, FAR], [len(close), far.sum()]))
+
+
+def refine_positions(chips: Floats, overlap: float, most: int | None = None) -> Ints:
     """Which of `chips`, best first, to keep: those that better ones together cover by no more than `overlap`."""
     shapes, limits = shapely.box(*chips.T), overlap * areas(chips)
     kept: list[int] = []
     for index, chip in enumerate(chips):
+        if len(kept) == most:
+            break
         shared = intersection(chips[kept], chip)
         # The largest and the sum of the overlaps bound their union, which is slow to build.
         if shared.max(initial=0) > limits[index]:

@@ -1,21 +1,26 @@
 """One set of detections from overlapping chips and the whole-image pass."""
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
 
-from penet.core.arrays import Floats, Mask, Size
-from penet.core.boxes import Boxes, iou, share_inside, sides
+from penet.core.arrays import Floats, Ints, Mask, Size
+from penet.core.boxes import Boxes, iou, sides
+from penet.detection.chips import grown
 
 NMS_IOU = 0.55
+JOIN_GAP = 6  # pixels between two halves
 
 
 def non_maximum_suppression(boxes: Boxes, threshold: float = NMS_IOU) -> Boxes:
     """Greedy NMS within each class, best first. Only boxes that touch are compared, so large images stay cheap."""
     boxes = boxes.best_first()
-    shapes = shapely.box(*boxes.xyxy.T)
-    better, worse = shapely.STRtree(shapes).query(shapes)
-    rivals = (better < worse) & (boxes.labels[better] == boxes.labels[worse])
-    better, worse = better[rivals], worse[rivals]
+    return boxes[_survivors(boxes, threshold)]
+
+
+def _survivors(boxes: Boxes, threshold: float) -> Mask:
+    better, worse = _touching(boxes)
     rivals = iou(boxes.xyxy[better], boxes.xyxy[worse]) > threshold
     better, worse = better[rivals], worse[rivals]
     # A box survives if no survivor suppresses it. Each round settles one more link of every chain.
@@ -23,8 +28,37 @@ def non_maximum_suppression(boxes: Boxes, threshold: float = NMS_IOU) -> Boxes:
     while True:
         survivors = np.bincount(worse[keep[better]], minlength=len(boxes)) == 0
         if (survivors == keep).all():
-            return boxes[keep]
+            return keep
         keep = survivors
+
+
+def _touching(boxes: Boxes) -> tuple[Ints, Ints]:
+    """Each pair of boxes of one class that touch, the earlier first."""
+    shapes = shapely.box(*boxes.xyxy.T)
+    first, second = shapely.STRtree(shapes).query(shapes)
+    wanted = (first < second) & (boxes.labels[first] == boxes.labels[second])
+    return first[wanted], second[wanted]
+
+
+def one_class_each(boxes: Boxes) -> Boxes:
+    """For people to look at: where an object was given several classes, only its likeliest."""
+    boxes = boxes.best_first()
+    alike = replace(boxes, labels=np.zeros(len(boxes), int))
+    return boxes[_survivors(alike, 0.7)]
+
+
+def join_halves(boxes: Boxes, cuts: Mask) -> Boxes:
+    """Whole boxes for the objects that two chips cut in two. `cuts` (N, 4) says which sides of `boxes` are cut."""
+    pairs = np.column_stack(_touching(replace(boxes, xyxy=grown(boxes.xyxy, JOIN_GAP / 2))))
+    first, second = np.vstack([pairs, pairs[:, ::-1]]).T
+    a, b, halves = boxes.xyxy[first], boxes.xyxy[second], np.zeros(len(first), bool)
+    low, high = np.minimum(a, b), np.maximum(a, b)
+    alike = (low[:, 2:] - high[:, :2]) > 0.7 * (high[:, 2:] - low[:, :2])
+    only = cuts & (cuts.sum(1, keepdims=True) == 1)
+    for axis in (0, 1):
+        halves |= only[first, axis + 2] & only[second, axis] & (a[:, axis] < b[:, axis]) & alike[:, 1 - axis]
+    scores = (boxes.confidence[first] + boxes.confidence[second]) / 2
+    return Boxes(np.hstack([low[:, :2], high[:, 2:]]), boxes.labels[first], scores)[halves]
 
 
 def interiors(windows: Floats, size: Size, margin: float) -> Floats:
@@ -34,7 +68,8 @@ def interiors(windows: Floats, size: Size, margin: float) -> Floats:
 
 
 def inside_any(xyxy: Floats, regions: Floats) -> Mask:
-    return np.asarray((share_inside(xyxy[:, None], regions.reshape(-1, 4)) > 1 - 1e-6).any(1))
+    outward = np.array([-1, -1, 1, 1])
+    return np.asarray((xyxy[:, None] * outward <= regions.reshape(-1, 4) * outward).all(2).any(1))
 
 
 def fuse(fine: Boxes, coarse: Boxes, seen_closely: Floats, large: float) -> Boxes:

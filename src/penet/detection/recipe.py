@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from penet.core.settings import Frozen, Share, UserPath
 
+_Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
+
 
 class Recipe(Frozen):
     backbone: str
@@ -14,20 +16,34 @@ class Recipe(Frozen):
     depth: Annotated[int, Field(ge=8, le=64)]
     width: Annotated[int, Field(ge=8, le=1024)]
     freeze_stem: bool
+    freeze_stage: bool
     epochs: PositiveFloat
-    batch_size: PositiveInt
+    batch_size: PositiveInt | None
+    accumulate: PositiveInt
+    optimizer: Literal["muon", "adamw"]
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
-    warmup: Annotated[float, Field(gt=0, lt=1)]
+    warmup: Annotated[float, Field(ge=0, lt=1)]
+    schedule: Literal["linear", "steps"]
     averaging: Annotated[float, Field(ge=0, lt=1)]
     heat_loss: Literal["quality", "focal"]
+    box_loss: Literal["giou", "l1"]
     box_weight: NonNegativeFloat
     hierarchy: bool
     balance: Share
+    mrm: bool
+    pastes: Annotated[int, Field(ge=1, le=200)]
     zoom_jitter: Annotated[float, Field(ge=1, le=4)]
     zoom: Annotated[float, Field(gt=0, le=8)] | None
-    chip: Annotated[int, Field(ge=64, le=2048, multiple_of=32)] | None
+    closer: Annotated[float, Field(ge=0.1, le=4)]
+    overview: Annotated[int, Field(ge=64, le=4096)] | None
+    chip: _Side | None
+    crop: _Side | None
+    cluster: Annotated[int, Field(ge=8, le=2048)] | None
     merge_share: Share
+    most_chips: PositiveInt | Literal["paper"] | None
+    most_in_chip: PositiveInt | None
+    most_objects: PositiveInt | None
 
 
-NetworkName = Literal["cpen", "fpen"]
+NetworkName = Literal["cpen", "fpen", "road"]

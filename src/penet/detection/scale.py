@@ -7,36 +7,46 @@ import numpy as np
 
 from penet.core.boxes import sides
 from penet.core.labelled import LabelSet
+from penet.detection.recipe import NetworkName, Recipe
 
-THIN_SIDE = 12  # network pixels for the short side of a small object (the lower quartile)
+THIN_SIDE = 11  # network pixels for the short side of a small object (the lower quartile)
 LONG_SIDE = 192  # network pixels that the long side of a large object should not pass: about the receptive field
 LEAST_PHOTO = 640  # network pixels for a photo's long side; a box's size says little about how thin a mast is
+LEAST_GLANCE = 448  # the same for CPEN
 MAX_ZOOM = 2.0
+LEAST_CROP = 128
 
 
 @dataclass(frozen=True)
 class Scale:
     zoom: float  # network pixels for each photo pixel, in a chip
-    overview: float  # the same in the whole-image pass, which CPEN shares
-    chip: int  # a chip's side in network pixels
-
-    @property
-    def crop(self) -> int:
-        """The side of a training crop. Crops smaller than chips put more places in a batch."""
-        return _multiple_of_32(self.chip * 2 / 3)
+    overview: float  # the same in this network's whole-image pass
+    chip: int  # the side of a chip of fixed size, in network pixels
+    crop: int  # the side of a training crop; small ones put more objects and more places in a batch
 
 
-def fit_scale(labels: LabelSet, zoom: float | None = None, chip: int | None = None) -> Scale:
-    """Choose what is not given: small objects get enough pixels, and large ones fit a chip or the overview."""
+def fit_scale(labels: LabelSet, recipe: Recipe, network: NetworkName = "fpen") -> Scale:
+    """Choose what is not given: small objects get enough pixels, and large ones fit a crop or the overview."""
+    photo = float(np.median([max(image.size) for image in labels.images]))
+    if network == "road":
+        zoom = round(min(1, LEAST_PHOTO / photo), 4)
+        return Scale(zoom, zoom, 384, recipe.crop or 192)
     lengths = np.concatenate([sides(image.boxes.xyxy) for image in labels.images]).clip(min=1)
     small = float(np.quantile(lengths.min(1), 0.25))
     large, largest = map(float, np.quantile(lengths.max(1), [0.9, 0.99]))
-    photo = float(np.median([max(image.size) for image in labels.images]))
-    if zoom is None:
-        zoom = min(max(THIN_SIDE / small, min(1, LEAST_PHOTO / photo)), LONG_SIDE / large, MAX_ZOOM)
-    if chip is None:
-        chip = _multiple_of_32(min(max(1.75 * largest * zoom, 384), 768))
-    return Scale(zoom=round(zoom, 4), overview=round(min(zoom / 2, LONG_SIDE / largest), 4), chip=chip)
+    fitting = min(max(THIN_SIDE / small, min(1, LEAST_PHOTO / photo)), LONG_SIDE / large, MAX_ZOOM)
+    zoom = recipe.zoom or fitting * recipe.closer
+    overview = min(zoom / 2, LONG_SIDE / largest)
+    if network == "cpen" and recipe.cluster:
+        overview = min(overview, max(zoom / 3, LEAST_GLANCE / photo))
+    if recipe.overview:
+        overview = recipe.overview / photo
+    chip = recipe.chip or _multiple_of_32(min(max(1.75 * largest * zoom, 384), 768))
+    if network == "cpen" and not recipe.cluster:
+        crop = chip * 2 / 3
+    else:
+        crop = min(max(1.33 * large * (zoom if network == "fpen" else overview), LEAST_CROP), chip * 2 / 3)
+    return Scale(round(zoom, 4), round(overview, 4), chip, recipe.crop or _multiple_of_32(crop))
 
 
 def _multiple_of_32(length: float) -> int:

@@ -1,4 +1,4 @@
-"""All that defines a network apart from its weights. Checkpoints store it as plain values."""
+"""All that defines a network apart from its weights. Checkpoints and bundles store it as plain values."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from penet.core.arrays import Mask
+from penet.core.errors import UserError
 from penet.core.labelled import LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.detection.recipe import NetworkName, Recipe
 from penet.detection.scale import Scale, fit_scale
+
+CLOSE, FAR = 0, 1  # the labels of fitted chips: for FPEN at its zoom, and for FPEN on the overview
 
 
 @dataclass(frozen=True)
@@ -22,18 +25,31 @@ class Spec:
     hierarchy: bool
     taxonomy: Taxonomy
     scale: Scale
+    fitted: bool = False  # a CPEN whose chips have the size of their clusters, not `scale.chip`
+    voting: bool = True  # the cells around a peak have learnt its box too
+    most_chips: int | None = None
+    most_in_chip: int | None = None
+    most_objects: int | None = None
 
     @classmethod
-    def fit(cls, network: NetworkName, recipe: Recipe, train: LabelSet) -> "Spec":
+    def fit(cls, network: NetworkName, recipe: Recipe, train: LabelSet, paper_chips: int = 10) -> "Spec":
+        fitted = network == "cpen" and recipe.cluster is not None
+        own = {"cpen": ["cluster", "large"] if fitted else ["cluster"], "road": ["road"]}
         return cls(
             network=network,
             backbone=recipe.backbone,
             depth=recipe.depth,
             width=recipe.width,
-            stride=4 if network == "fpen" else 16,  # a chip's position needs no finer grid
+            # CenterNet's size loss counts in cells, so it needs its own stride. Otherwise a chip needs no fine grid.
+            stride=4 if network == "fpen" or recipe.box_loss == "l1" else 8 if fitted or network == "road" else 16,
             hierarchy=recipe.hierarchy,
-            taxonomy=train.taxonomy if network == "fpen" else Taxonomy.flat(["cluster"]),
-            scale=fit_scale(train, recipe.zoom, recipe.chip),
+            taxonomy=train.taxonomy if network == "fpen" else Taxonomy.flat(own[network]),
+            scale=fit_scale(train, recipe, network),
+            fitted=fitted,
+            voting=recipe.box_loss == "giou",
+            most_chips=paper_chips if recipe.most_chips == "paper" else recipe.most_chips,
+            most_in_chip=recipe.most_in_chip,
+            most_objects=recipe.most_objects,
         )
 
     @classmethod
@@ -53,3 +69,15 @@ class Spec:
     def zoom(self) -> float:
         """The closest that this network looks."""
         return self.scale.zoom if self.network == "fpen" else self.scale.overview
+
+    @property
+    def map_names(self) -> list[str]:
+        """What each heat map is for, in lower case."""
+        parents = dict.fromkeys(f"parent {parent}" for parent in self.taxonomy.parents if parent and self.hierarchy)
+        return [name.casefold() for name in (*self.taxonomy.names, *parents)]
+
+    def require(self, expected: NetworkName, source: str) -> None:
+        if self.network != expected:
+            raise UserError(
+                f"{source} is a checkpoint of {self.network.upper()}, not of {expected.upper()}. Check which is which."
+            )

@@ -1,74 +1,132 @@
-"""PENet's two stages on one photo. A network is only a function here, so any runtime can supply it."""
+"""PENet's two stages on one photo. Validation and prediction both run this."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from penet.core.arrays import Floats, Pixels, Size
+from penet.core.arrays import Floats, Ints, Mask, Pixels, Size
 from penet.core.boxes import Boxes, areas, centres, sides
-from penet.core.images import resize, size_of, zoomed
-from penet.detection.chips import grid, recentre, refine_positions
-from penet.detection.fusion import fuse, inside_any, interiors
-from penet.detection.scale import LONG_SIDE, Scale
+from penet.core.images import PADDING, resize, size_of, zoomed
+from penet.detection.chips import LARGE, grid, grown, recentre, refine_positions
+from penet.detection.fusion import fuse, inside_any, interiors, join_halves
+from penet.detection.network import Network
+from penet.detection.packing import area_of, enclose, pack
+from penet.detection.spec import CLOSE, FAR
 
-Peaks = Callable[[Pixels, float], list[Boxes]]  # a batch of windows and a least score, to each window's boxes
-
-# Validation's thresholds, and the defaults of `penet predict`.
-MIN_SCORE = 0.05
-CHIP_SCORE = 0.15
-CHIP_OVERLAP = 0.8
-
-WINDOW = 2304  # network pixels a side; a larger view is cut into windows
+WINDOW = 2048  # network pixels a side; a larger view is cut into windows
 BATCH_PIXELS = 2_500_000
+CHIP_SCORE = {True: 0.25, False: 0.15}  # for fitted chips, and for those of fixed size
 CUT_MARGIN = 3  # network pixels: a box this near a window's edge counts as cut by it
 
 
-def propose_chips(
-    cpen: Peaks, pixels: Pixels, size: Size, scale: Scale, min_score: float = CHIP_SCORE, overlap: float = CHIP_OVERLAP
-) -> Floats:
-    """CPEN and position refinement: chips in photo pixels, best first. `pixels` may be a reduced copy of `size`."""
-    view = resize(pixels, zoomed(size, scale.overview))
-    found = Boxes.concatenate(_look(cpen, view, grid(size_of(view), WINDOW, scale.chip), min_score)).best_first()
-    chips = recentre(centres(found.xyxy) * np.divide(size, size_of(view)), scale.chip / scale.zoom, size)
-    return chips[refine_positions(chips, overlap)]
+@dataclass(frozen=True)
+class Tuning:
+    """The settings of the two stages. These values are validation's; conf/detector.yaml says what they mean."""
+
+    min_score: float = 0.05
+    chip_score: float | None = None
+    chip_overlap: float = 0.8
+    most_chips: int | None = None
+    closer: float = 1.0
 
 
-def detect_objects(
-    fpen: Peaks, pixels: Pixels, size: Size, scale: Scale, chips: Floats | None = None, min_score: float = MIN_SCORE
-) -> Boxes:
-    """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on the overview."""
-    view = resize(pixels, zoomed(size, scale.zoom))
-    to_photo = np.divide(size, size_of(view))
-    windows = None if chips is None else recentre(centres(chips) / to_photo, scale.chip, size_of(view))
-    if windows is not None and areas(windows).sum() >= view.shape[0] * view.shape[1]:
-        windows = None  # so many chips overlap that one pass over everything is cheaper
-    fine, seen = _scan(fpen, view, windows, scale, min_score)
-    overview = resize(view, zoomed(size, scale.overview))
-    coarse, _ = _scan(fpen, overview, None, scale, min_score)
-    fused = fuse(fine, coarse.scaled(np.divide(size_of(view), size_of(overview))), seen, LONG_SIDE / 2)
-    return fused.scaled(to_photo).clipped(size)
+@dataclass(frozen=True, eq=False)
+class Chips:
+    """Where FPEN should look, in photo pixels, best first."""
+
+    close: Floats  # at its zoom
+    far: Floats | None = None  # in the overview. None for chips of fixed size, which go with the whole overview
+
+    def windows(self, size: Size, zoom: float) -> Floats:
+        """All that FPEN then sees, in photo pixels."""
+        if self.far is None:
+            return self.close
+        return enclose(np.vstack([self.close, self.far]) * zoom, zoomed(size, zoom)) / zoom
 
 
-def _scan(fpen: Peaks, view: Pixels, windows: Floats | None, scale: Scale, min_score: float) -> tuple[Boxes, Floats]:
-    """The uncut boxes in `windows` (by default a grid), and the regions where none was dropped as cut."""
-    size = size_of(view)
-    if windows is None:
-        windows = grid(size, WINDOW, min(scale.chip, WINDOW // 2))
-    corners = windows[:, :2].round()
-    windows = np.hstack([corners, corners + sides(windows).round()])
-    found = _look(fpen, view, windows, min_score)
-    clear = interiors(windows, size, CUT_MARGIN)
-    uncut = [boxes[inside_any(boxes.xyxy, region)] for boxes, region in zip(found, clear, strict=True)]
-    boxes = Boxes.concatenate(uncut).clipped(size)
-    return boxes[areas(boxes.xyxy) > 0], interiors(windows, size, 3 * CUT_MARGIN)
+def propose_chips(cpen: Network, pixels: Pixels, size: Size, tuning: Tuning) -> Chips:
+    """CPEN and position refinement. `pixels` may be a reduced copy of a photo of `size`."""
+    spec, most = cpen.spec, tuning.most_chips or cpen.spec.most_chips
+    view = resize(pixels, zoomed(size, spec.scale.overview))
+    least = CHIP_SCORE[spec.fitted] if tuning.chip_score is None else tuning.chip_score
+    found, _ = _in_batches(cpen, view, grid(size_of(view), WINDOW, spec.scale.chip), least)
+    found = found.best_first().scaled(np.divide(size, size_of(view)))
+    if not spec.fitted:
+        chips = recentre(centres(found.xyxy), spec.scale.chip / spec.scale.zoom, size)
+        return Chips(chips[refine_positions(chips, tuning.chip_overlap, most)])
+    if most:  # otherwise overlaps cost nothing, as chips are merged into windows
+        found = found[refine_positions(found.xyxy, tuning.chip_overlap, most)]
+    chips = grown(found.xyxy, 0.08 * sides(found.xyxy).mean(1, keepdims=True))
+    return Chips(chips[found.labels == CLOSE], chips[found.labels == FAR])
 
 
-def _look(network: Peaks, view: Pixels, windows: Floats, min_score: float) -> list[Boxes]:
-    """Run equal windows in batches. Boxes come back in the view's pixels."""
+def detect_objects(fpen: Network, pixels: Pixels, size: Size, tuning: Tuning, chips: Chips | None = None) -> Boxes:
+    """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on the overview. Best first."""
+    scale, fixed = fpen.spec.scale, chips is not None and chips.far is None
+    view = resize(pixels, zoomed(size, scale.zoom * tuning.closer))
+    to_view = np.divide(size_of(view), size)
+    close = None if chips is None else chips.close * np.tile(to_view, 2)
+    fine, seen = _scan(fpen, view, close, fixed, tuning.min_score)
+    coarse, far = Boxes.empty(), None if chips is None else chips.far
+    if scale.overview < scale.zoom * tuning.closer and (far is None or len(far)):
+        overview = resize(view, zoomed(size, scale.overview))
+        coarse, _ = _scan(fpen, overview, None if far is None else far * scale.overview, False, tuning.min_score)
+        coarse = coarse.scaled(np.divide(size_of(view), size_of(overview)))
+    fused = fuse(fine, coarse, seen, LARGE)
+    return fused[: fpen.spec.most_objects].scaled(1 / to_view).clipped(size)
+
+
+def _scan(fpen: Network, view: Pixels, chips: Floats | None, fixed: bool, min_score: float) -> tuple[Boxes, Floats]:
+    """The whole boxes in `chips`, or with None everywhere; and the regions where none was dropped as cut."""
+    size, side = size_of(view), fpen.spec.scale.chip
+    if chips is not None and not len(chips):
+        return Boxes.empty(), chips
+    if chips is not None and fixed:
+        corners = recentre(centres(chips), side, size)[:, :2].round()
+        windows = np.hstack([corners, corners + np.minimum(side, size)])
+        found, owners = _in_batches(fpen, view, windows, min_score, fpen.spec.most_in_chip)
+    elif chips is not None and (packed := _on_sheets(fpen, view, windows := enclose(chips, size), min_score)):
+        found, owners = packed
+    else:
+        windows = grid(size, WINDOW, min(side, WINDOW // 2))
+        found, owners = _in_batches(fpen, view, windows, min_score)
+    outward = np.array([-1, -1, 1, 1])
+    cuts: Mask = found.xyxy * outward > interiors(windows, size, CUT_MARGIN)[owners] * outward
+    boxes = found[~cuts.any(1)]
+    seen = interiors(windows, size, 3 * CUT_MARGIN)
+    if fixed:
+        joined = join_halves(found[cuts.any(1)], cuts[cuts.any(1)])
+        boxes = Boxes.concatenate([boxes, joined[~inside_any(joined.xyxy, seen)]])
+    boxes = boxes.clipped(size)
+    return boxes[areas(boxes.xyxy) > 0], seen
+
+
+def _in_batches(
+    network: Network, view: Pixels, windows: Floats, min_score: float, most: int | None = None
+) -> tuple[Boxes, Ints]:
+    """Run equal windows. Returns boxes in the view's pixels, and the window that each came from."""
     found: list[Boxes] = []
     step = max(1, int(BATCH_PIXELS // areas(windows).max(initial=1)))
     for start in range(0, len(windows), step):
         batch = windows[start : start + step].astype(int)
-        results = network(np.stack([view[y1:y2, x1:x2] for x1, y1, x2, y2 in batch]), min_score)
-        found += [boxes.shifted(window[:2]) for boxes, window in zip(results, batch, strict=True)]
-    return found
+        results = network.find(np.stack([view[y1:y2, x1:x2] for x1, y1, x2, y2 in batch]), min_score)
+        found += [boxes[:most].shifted(window[:2]) for boxes, window in zip(results, batch, strict=True)]
+    return Boxes.concatenate(found), np.repeat(np.arange(len(found)), [len(boxes) for boxes in found])
+
+
+def _on_sheets(network: Network, view: Pixels, windows: Floats, min_score: float) -> tuple[Boxes, Ints] | None:
+    """The same for windows of any sizes. None if one pass over the whole view is cheaper."""
+    if not len(windows) or area_of(sheets := pack(windows)) >= view.shape[0] * view.shape[1]:
+        return None
+    found, owners = [], []
+    for sheet in sheets:
+        canvas, own = np.full((sheet.size[1], sheet.size[0], 3), PADDING, np.uint8), windows[sheet.members]
+        for (x1, y1, x2, y2), (x, y) in zip(own.astype(int).tolist(), sheet.corners.tolist(), strict=True):
+            canvas[y : y + y2 - y1, x : x + x2 - x1] = view[y1:y2, x1:x2]
+        (boxes,) = network.find(canvas[None], min_score)
+        places = centres(boxes.xyxy)[:, None] - sheet.corners
+        which, member = ((places >= 0) & (places < sides(own))).all(2).nonzero()
+        shifts = np.tile(own[:, :2] - sheet.corners, 2)[member]
+        found.append(replace(boxes[which], xyxy=boxes.xyxy[which] + shifts))
+        owners.append(sheet.members[member])
+    return Boxes.concatenate(found), np.concatenate(owners)

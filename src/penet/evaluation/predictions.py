@@ -1,83 +1,98 @@
 """Reading predictions in any supported form, and matching them to a data set's images and classes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from penet.core.arrays import Size
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError, some
 from penet.core.files import visible_files
+from penet.core.images import check_copy, image_size, is_copy, upright
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
-from penet.core.taxonomy import Taxonomy
-from penet.formats import coco, visdrone
+from penet.formats import coco, uavdt, visdrone
 
 
 def read_predictions(path: Path, known: LabelSet) -> dict[int, Boxes]:
     """Detections by `known`'s image ids, with its labels and in its pixels."""
     if (path / "detections.json").is_file():
         path /= "detections.json"
-    if path.is_dir():
-        return _result_files(path, known)
+    if path.is_dir() or path.suffix.lower() == ".txt":
+        files = visible_files(path, (".txt",)) if path.is_dir() else [path]
+        if not files:
+            raise UserError(f"predictions={path} holds neither detections.json nor .txt results. Check the path.")
+        return (_uavdt_files if known.taxonomy == uavdt.TAXONOMY else _visdrone_files)(path, files, known)
     if coco.is_results_list(path):
         results = coco.read_results(path, known.taxonomy)
         return {i.id: boxes for i, boxes in zip(_images(path, results, known), results.values(), strict=True)}
     return _detections_file(path, known)
 
 
-def _result_files(folder: Path, known: LabelSet) -> dict[int, Boxes]:
-    files = visible_files(folder, (".txt",))
-    if not files:
-        raise UserError(f"predictions={folder} holds neither detections.json nor VisDrone .txt files. Check the path.")
-    relabel, found = _relabeller(folder, visdrone.TAXONOMY, known.taxonomy), {}
+def _visdrone_files(folder: Path, files: list[Path], known: LabelSet) -> dict[int, Boxes]:
+    relabel, found = visdrone.TAXONOMY.translation(known.taxonomy, str(folder)), {}
     for file, image in zip(files, _images(folder, [file.name for file in files], known), strict=True):
         boxes = visdrone.read_rows(file)
         if (boxes.labels == ANY_CLASS).any():
-            raise UserError(f"{file} has category 0, but VisDrone's classes are 1 to 10. Add 1 to each.")
+            raise UserError(f"{file} has category 0, but VisDrone's are 1 to 10: the ids look shifted by one. Add 1.")
         found[image.id] = relabel(boxes)
     return found
 
 
+def _uavdt_files(folder: Path, files: list[Path], known: LabelSet) -> dict[int, Boxes]:
+    """A sequence's file stands for all its frames, those with no rows too."""
+    sequences = {file.stem: uavdt.read_results(file) for file in files}
+    if unknown := sorted(sequences.keys() - {image.group for image in known.images}):
+        raise UserError(f"{folder} has results for unknown sequences: {some(unknown)}. Check data.root.")
+    results = {uavdt.image_name(name, frame): boxes for name, own in sequences.items() for frame, boxes in own.items()}
+    found = {image.id: Boxes.empty() for image in known.images if image.group in sequences}
+    return found | {i.id: boxes for i, boxes in zip(_images(folder, results, known), results.values(), strict=True)}
+
+
 def _detections_file(path: Path, known: LabelSet) -> dict[int, Boxes]:
-    detections = coco.read(path)
-    if any(image.boxes.scores is None for image in detections.images):
-        raise UserError(f"{path} has annotations with no score, so it holds labels. Give `penet predict`'s output.")
-    relabel = _relabeller(path, detections.taxonomy, known.taxonomy)
-    pairs = zip(detections.images, _images(path, [image.name for image in detections.images], known), strict=True)
-    # The detector may have been given scaled copies of the photos.
-    return {image.id: relabel(own.boxes).scaled(np.divide(image.size, own.size)) for own, image in pairs}
+    detections = coco.read_detections(path)
+    relabel = detections.taxonomy.translation(known.taxonomy, str(path))
+    # With its folder, for frames that were named from inside their sequence.
+    names = [i.name if "/" in i.name else f"{i.path.parent.name}/{i.name}" for i in detections.images]
+    exact = {image.name for image in known.images}
+    keys = [own.name if own.name in exact else name for own, name in zip(detections.images, names, strict=True)]
+    pairs = zip(detections.images, _images(path, keys, known), strict=True)
+    return {image.id: in_pixels_of(image, relabel(own.boxes), own.size) for own, image in pairs}
 
 
-def _relabeller(path: Path, own: Taxonomy, theirs: Taxonomy) -> Callable[[Boxes], Boxes]:
-    """Classes are matched by name. Those that the data set lacks cannot be scored, and are left out."""
-    labels = {name.casefold(): label for label, name in enumerate(theirs.names)}
-    lookup = np.array([labels.get(name.casefold(), -1) for name in own.names], int)
-    if len(own) and (lookup < 0).all():
-        raise UserError(
-            f"{path} has the classes {some(list(own.names))}, but the data set has {some(list(theirs.names))}. "
-            "Score predictions on the kind of data that the detector was trained for."
-        )
-    return lambda boxes: replace(boxes, labels=lookup[boxes.labels])[lookup[boxes.labels] >= 0]
+def in_pixels_of(image: LabelledImage, boxes: Boxes, size: Size | None = None) -> Boxes:
+    """The detector may have been given a scaled copy, of `size`; or the labels drawn on the upright photo."""
+    size = size or image_size(image.path)
+    if not is_copy(size, image.size) and image.path.is_file() and not (turn := upright(image.path)[1])[0, 0]:
+        boxes, size = boxes.turned(turn, size), size[::-1]
+    check_copy(Path(image.name), size, image.size, "its labels")
+    return boxes.scaled(np.divide(image.size, size))
 
 
 def _images(path: Path, keys: Iterable[int | str], known: LabelSet) -> list[LabelledImage]:
-    """The image for each id or name. A unique stem will do, since `source=` may have been a folder further up."""
+    """The image for each id or name. A unique ending will do, since `source=` may have been another folder."""
     exact: dict[int | str, LabelledImage] = {key: image for image in known.images for key in (image.id, image.name)}
-    stems = defaultdict(list)
+    endings = defaultdict(list)
     for image in known.images:
-        stems[PurePosixPath(image.name).stem].append(image)
+        for ending in set(_endings(image.name)):
+            endings[ending].append(image)
     matched, unknown = {}, []
     for key in keys:
-        images = [exact[key]] if key in exact else stems[str(key)] or stems[PurePosixPath(str(key)).stem]
+        likely = (endings[ending] for ending in (str(key), *_endings(str(key))))
+        images = [exact[key]] if key in exact else next(filter(None, likely), [])
         if len(images) == 1 and images[0].id not in matched:
             matched[images[0].id] = images[0]
         else:
             unknown.append(str(key))
     if unknown:
         raise UserError(
-            f"{path} has results that match no single image of the data set: {some(unknown)}. "
+            f"{path} has results for unknown images, which match no single image of the data set: {some(unknown)}. "
             "Check data.root and split."
         )
     return list(matched.values())
+
+
+def _endings(name: str) -> tuple[str, str]:
+    path = PurePosixPath(name)
+    return f"{path.parent.name}/{path.stem}", path.stem

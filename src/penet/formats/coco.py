@@ -68,6 +68,7 @@ class _Extras(_Record):
     version: int = FORMAT_VERSION
     image_folders: list[str] = []
     objects: list[_Place] = []
+    threshold: float | None = None
 
 
 class _File(_Record):
@@ -94,7 +95,15 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) ->
         for image, name in zip(file.images, names, strict=True)
     )
     places = {place.id: (place.x, place.y) for place in file.penet.objects}
-    return LabelSet(taxonomy, tuple(images), places, {p.id: p.split for p in file.penet.objects if p.split})
+    splits = {place.id: place.split for place in file.penet.objects if place.split}
+    return LabelSet(taxonomy, tuple(images), places, splits, file.penet.threshold)
+
+
+def read_detections(path: Path, folder: Path | None = None) -> LabelSet:
+    detections = read(path, folder)
+    if any(image.boxes.scores is None for image in detections.images):
+        raise UserError(f"{path} has annotations with no score, so it holds labels. Give `penet predict`'s output.")
+    return detections
 
 
 def is_results_list(path: Path) -> bool:
@@ -143,7 +152,8 @@ def to_file(labels: LabelSet, folder: Path, home: Path) -> dict[str, Any]:
     # The relative path survives moving both together, the absolute one moving the labels alone.
     folders = [os.path.relpath(folder.resolve(), home.resolve()), str(folder.resolve())]
     objects = [{"id": id_, "x": x, "y": y} | _split(labels.splits.get(id_)) for id_, (x, y) in labels.places.items()]
-    return {"penet": {"version": FORMAT_VERSION, "image_folders": folders, "objects": objects}, **to_dict(labels)}
+    extras = {"version": FORMAT_VERSION, "image_folders": folders, "objects": objects}
+    return {"penet": extras | ({} if labels.threshold is None else {"threshold": labels.threshold}), **to_dict(labels)}
 
 
 def _split(name: str | None) -> dict[str, Any]:

@@ -1,20 +1,45 @@
 """YOLO's text labels: a class counted from 0, then the box's middle and size as shares of the image."""
 
+from pathlib import Path
+
 import numpy as np
 import yaml
 
-from penet.core.boxes import centres, sides
+from penet.core.arrays import Size
+from penet.core.boxes import Boxes, bounds, centres, sides
+from penet.core.errors import UserError
 from penet.core.labelled import LabelledImage
 from penet.core.taxonomy import Taxonomy
+from penet.formats.tables import numbered_fields
+
+_LAYOUT = "A row is a class and x, y, width, height as shares of the image, or a class and a polygon's corners."
+
+
+def read_labels(path: Path, size: Size, classes: int) -> Boxes:
+    """A polygon, as for segmentation or a rotated box, gives its bounds."""
+    xyxy, labels = [], []
+    for number, fields in numbered_fields(path, "a YOLO label file"):
+        try:
+            label, *numbers = map(float, fields)
+        except ValueError:
+            raise UserError(f"{path}, line {number}: a field is not a number. {_LAYOUT}") from None
+        if len(numbers) < 4 or len(numbers) % 2 or not all(-0.5 <= value <= 1.5 for value in numbers):
+            raise UserError(f"{path}, line {number} is not a box. {_LAYOUT}")
+        if label not in range(classes):
+            raise UserError(f"{path}, line {number}: class {fields[0]} is not one of 0 to {classes - 1}. Name it.")
+        points = np.reshape(numbers, (-1, 2))
+        xyxy.append(bounds(points if len(points) > 2 else points[0] + points[1] * [[-0.5], [0.5]]))
+        labels.append(label)
+    return Boxes(np.reshape(xyxy, (-1, 4)) * np.tile(size, 2), np.array(labels, int))
 
 
 def to_text(image: LabelledImage) -> str:
-    """The format has no place for ignored regions."""
+    """The format has no place for ignored regions. A detection's score comes last."""
     rows = np.hstack([centres(image.boxes.xyxy), sides(image.boxes.xyxy)]) / np.tile(image.size, 2)
-    return "".join(
-        f"{label} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
-        for label, (x, y, width, height) in zip(image.boxes.labels.tolist(), rows.tolist(), strict=True)
-    )
+    if image.boxes.scores is not None:
+        rows = np.column_stack([rows, image.boxes.scores])
+    line = "{}" + " {:.6f}" * rows.shape[1] + "\n"
+    return "".join(line.format(label, *row) for label, row in zip(image.boxes.labels, rows.tolist(), strict=True))
 
 
 def description(taxonomy: Taxonomy, splits: list[str]) -> str:

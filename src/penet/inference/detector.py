@@ -1,44 +1,78 @@
-"""FPEN, and optionally CPEN, from a photo's file to its boxes."""
+"""The Python interface: load a detector, call it on a photo, get `Boxes`."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from penet.core.arrays import Size
+from penet import config
+from penet.core.arrays import Pixels, Size
 from penet.core.boxes import Boxes
-from penet.core.images import image_size, read_image, zoomed
-from penet.detection import stages
-from penet.detection.spec import Spec
-from penet.models.checkpoint import load_network
-from penet.models.hardware import best_device, fast_dtype, keep_freed_memory
-from penet.models.network import CentreNetwork
+from penet.core.errors import UserError
+from penet.core.images import as_rgb, read_upright, size_of, upright, zoomed
+from penet.core.parallel import threaded_map
+from penet.detection.stages import Tuning, detect_objects, propose_chips
+from penet.inference import bundle, runtimes
+from penet.inference.settings import DetectorSettings
 
-Loaded = tuple[CentreNetwork, Spec]
+Photo = str | os.PathLike[str] | NDArray[Any]
+SHOW_SCORE = 0.3  # for a checkpoint that holds no threshold of its own
 
 
-@dataclass(frozen=True)
 class Detector:
-    """With no CPEN, FPEN looks everywhere."""
+    """FPEN, and optionally CPEN. With `many` it is tuned for `map`, otherwise for one photo at a time."""
 
-    fpen: Loaded
-    cpen: Loaded | None
-    device: torch.device
+    def __init__(self, settings: DetectorSettings, many: bool = False) -> None:
+        chosen, cpen = settings.chosen(), settings.cpen
+        how = settings.runtime, chosen.pop("precision"), many
+        self.fpen, threshold = runtimes.load(settings.fpen, "fpen", *how)
+        if cpen is None and bundle.is_bundle(settings.fpen) and "cpen" in bundle.read(settings.fpen):
+            cpen = settings.fpen
+        self.cpen = runtimes.load(cpen, "cpen", *how)[0] if cpen else None
+        self.tuning, self.taxonomy = Tuning(**chosen), self.fpen.spec.taxonomy
+        self.threshold = threshold or SHOW_SCORE  # a score above which detections are worth showing
 
     @classmethod
-    def load(cls, fpen: Path, cpen: Path | None = None) -> "Detector":
-        keep_freed_memory()
-        detector = cls(load_network(fpen, "fpen"), load_network(cpen, "cpen") if cpen else None, best_device())
-        for network, _ in filter(None, (detector.fpen, detector.cpen)):
-            network.to(detector.device)
-        return detector
+    def load(
+        cls,
+        fpen: str | os.PathLike[str],
+        cpen: str | os.PathLike[str] | None = None,
+        many: bool = False,
+        **settings: Any,
+    ) -> "Detector":
+        """`fpen` is a checkpoint or a bundle. `settings` are those of `penet predict`, such as `preset="fast"`."""
+        return cls(config.load(DetectorSettings, "detector", fpen=fpen, cpen=cpen, **settings), many)
 
-    def detect(self, path: Path, min_score: float, chip_score: float, chip_overlap: float) -> tuple[Boxes, Size]:
-        """The boxes, best first, and the photo's size."""
-        (fpen, spec), size, dtype = self.fpen, image_size(path), fast_dtype(self.device)
-        pixels, chips = read_image(path, zoomed(size, spec.zoom)), None
-        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
-            if self.cpen:
-                cpen, coarse = self.cpen
-                chips = stages.propose_chips(cpen.find, pixels, size, coarse.scale, chip_score, chip_overlap)
-            return stages.detect_objects(fpen.find, pixels, size, spec.scale, chips, min_score), size
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What `Boxes.labels` index."""
+        return self.taxonomy.names
+
+    @property
+    def zoom(self) -> float:
+        return self.fpen.spec.scale.zoom * self.tuning.closer
+
+    def __call__(self, photo: Photo) -> Boxes:
+        """The boxes, best first, in a file's stored pixels, or in an array: grey, RGB or RGBA, of any depth."""
+        if isinstance(photo, np.ndarray):
+            if photo.ndim not in (2, 3) or not photo.size or np.atleast_3d(photo).shape[2] > 4:
+                raise UserError(f"An image has the shape (height, width) or (height, width, bands), not {photo.shape}.")
+            return self._detect(pixels := as_rgb(photo), size_of(pixels))
+        size, turn = upright(path := Path(photo))
+        closest = max(self.zoom, self.cpen.spec.zoom if self.cpen else 0)
+        return self._detect(read_upright(path, zoomed(size, closest)), size).turned(turn.T, size)
+
+    def map(self, photos: Iterable[Photo]) -> Iterator[Boxes]:
+        """Each photo's boxes, in order. Decoding, the networks and fusion overlap."""
+        return threaded_map(self, photos, self.threads)
+
+    @property
+    def threads(self) -> int:
+        return runtimes.streams() + 1
+
+    def _detect(self, pixels: Pixels, size: Size) -> Boxes:
+        chips = propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen else None
+        return detect_objects(self.fpen, pixels, size, self.tuning, chips)

@@ -1,6 +1,7 @@
 """Any timm model as a source of feature maps."""
 
 import logging
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,18 @@ class Backbone(nn.Module):
         self.mean = nn.Buffer(255 * torch.tensor(config["mean"]).view(1, 3, 1, 1))
         self.std = nn.Buffer(255 * torch.tensor(config["std"]).view(1, 3, 1, 1))
 
-    def freeze_stem(self) -> None:
-        """The first layer's edge filters suit any photo, and their gradient is among the dearest."""
+    def freeze(self, first_stage: bool) -> None:
+        """The first layers' edge and texture filters suit any photo, and their gradients are the dearest."""
         layers = [layer for layer in self.model.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
         for layer in layers[:1] + [layer for layer in layers[1:2] if isinstance(layer, nn.BatchNorm2d)]:
             layer.requires_grad_(False)
+        ends = [level["module"] for level in self.model.feature_info.info if level["reduction"] <= 4]
+        if first_stage and ends:
+            # timm flattens some models, and then writes _ for the dots in a name.
+            names = [name.replace(".", "_") + "_" for name, _ in self.model.named_parameters()]
+            inside = [index for index, name in enumerate(names) if name.startswith(ends[-1].replace(".", "_") + "_")]
+            for parameter in list(self.model.parameters())[: max(inside, default=-1) + 1]:
+                parameter.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps: list[Tensor] = self.model((images - self.mean).div_(self.std))
@@ -43,12 +51,13 @@ class Backbone(nn.Module):
         return [level.permute(0, 3, 1, 2) for level in maps] if channels_last else maps
 
 
+@lru_cache
 def _probe(name: str) -> tuple[dict[str, Any], list[int]]:
     """The options under which the model takes any input size, and the strides of its feature maps."""
     for options in _ANY_SIZE:
         try:
-            model: Any = timm.create_model(name, features_only=True, **options).eval()
-            with torch.no_grad():
+            with torch.no_grad(), torch.random.fork_rng([]):  # a seed's weights must not depend on this cache
+                model: Any = timm.create_model(name, features_only=True, **options).eval()
                 model(torch.zeros(1, 3, 64, 128))
         except (AssertionError, RuntimeError, TypeError, ValueError):
             continue

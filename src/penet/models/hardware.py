@@ -1,6 +1,7 @@
 """What this machine computes fastest with."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -9,7 +10,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Under torchrun, each of a machine's processes has a GPU of its own."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

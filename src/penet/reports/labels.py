@@ -12,6 +12,7 @@ from penet.core.files import write_json, write_text
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.formats import coco
 from penet.reports import pages, scatter
+from penet.reports.maps import site_map
 from penet.reports.pictures import Cut, cut_out
 from penet.survey import quality
 from penet.survey.labelling import Labelling, Outcome
@@ -76,6 +77,7 @@ def labels_report(labelling: Labelling, method: str) -> str:
         Card(outcome, scatter.sketch(outcome.finding), [picture(c, outcome.mark.id) for c in crops[outcome.mark.id]])
         for outcome in outcomes[:MOST_CARDS]
     ]
+    marks = [outcome.mark.shape.centroid.coords[0] for outcome in outcomes]
     return pages.render(
         "labels.html",
         summary=labelling.summary().splitlines(),
@@ -84,7 +86,7 @@ def labels_report(labelling: Labelling, method: str) -> str:
         outcomes=outcomes,
         splits=labels.splits,
         cards=cards,
-        map=scatter.site_map(labelling, outcomes),
+        map=site_map(labelling.cameras, np.array([*labels.places.values()]), np.array(marks)),
         pictures=[picture(cut) for cut in whole],
     )
 

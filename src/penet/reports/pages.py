@@ -1,7 +1,5 @@
 """Rendering a template or a table, and the pictures that go into a page."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from penet.core.boxes import Boxes, sides
 from penet.core.labelled import LabelledImage
+from penet.formats.tables import to_csv
 from penet.reports.pictures import Cut, cut_out
 
 PICTURE_SIDE = 1400  # pixels; larger photos are reduced
@@ -47,13 +46,7 @@ def pictures(drawings: dict[LabelledImage, list[Shape]]) -> list[Picture]:
 
 
 def table(rows: list[dict[str, Any]], columns: Iterable[str]) -> str:
-    """CSV in which text stays text: a spreadsheet would run a cell that starts like a formula."""
-    content = io.StringIO()
-    writer = csv.writer(content, lineterminator="\n")
-    writer.writerow(columns)
-    for row in rows:
-        writer.writerow(f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row.values())
-    return content.getvalue()
+    return to_csv(columns, (row.values() for row in rows))
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

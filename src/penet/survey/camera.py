@@ -55,6 +55,18 @@ class Lens:
         v = y * gain + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
         return np.column_stack([u * fx + v * self.skew[0] + cx, v * fy + u * self.skew[1] + cy])
 
+    def undistort(self, pixels: Floats) -> Floats:
+        """The rays of (N, 2) pixels, by Newton's method. They stay short of the fold."""
+        rays, step = (pixels - self.centre) / self.focal, 1e-6
+        for _ in range(20):
+            rays = rays * np.minimum(1, 0.98 * self.fold / np.linalg.norm(rays, axis=1, keepdims=True).clip(1e-9))
+            x, y = (pixels - (here := self.distort(rays))).T
+            if max(np.abs(x).max(initial=0), np.abs(y).max(initial=0)) < 1e-3:
+                break
+            (a, c), (b, d) = ((self.distort(rays + move) - here).T / step for move in step * np.eye(2))
+            rays = rays + (np.column_stack([d * x - b * y, a * y - c * x]) / (a * d - b * c)[:, None]).clip(-0.3, 0.3)
+        return np.asarray(rays)
+
     def resized(self, size: Size) -> "Lens":
         """The lens of a scaled copy of the photo."""
         if size == self.size:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +19,14 @@ from penet.survey import quality
 from penet.survey.alignment import CLEARLY, NEAR, Alignment
 from penet.survey.camera import Camera, Flight
 from penet.survey.cameras import read_project
-from penet.survey.clouds import find_tiles
 from penet.survey.edits import Edit, read_edits
 from penet.survey.finding import Facts, Finding, Request, find, search_area
-from penet.survey.frames import Frame, parse_frame
+from penet.survey.frames import Frame
 from penet.survey.marks import Mark, read_marks
 from penet.survey.occupancy import Occupancy
 from penet.survey.photos import Matched, match_photos
 from penet.survey.quality import Quality
-from penet.survey.reconcile import Reconciled, reconcile
+from penet.survey.reconcile import Reconciled, open_survey
 from penet.survey.scan import Scan
 from penet.survey.settings import Survey
 from penet.survey.views import View, label_photo
@@ -80,13 +79,9 @@ class Labelling:
 
 def label_survey(survey: Survey, edited: Sequence[Path] = (), may_be_empty: bool = False) -> Labelling:
     """`edited` are folders of corrected points, besides the survey's own."""
-    project = read_project(survey.cameras)
-    tiles = find_tiles(survey.cloud)
-    if survey.cloud_crs:
-        tiles = [replace(tile, frame=parse_frame(survey.cloud_crs, "cloud_crs")) for tile in tiles]
-    cloud = reconcile(project, tiles, survey.height_offset)
+    cloud = open_survey(read_project(survey.cameras), survey.cloud, survey)
     matched = match_photos(cloud.cameras, survey.images)
-    marks, notes = read_marks(survey, cloud)
+    marks, notes = read_marks(survey.objects, survey, cloud)
     if matched.missing:
         notes.append(f"Calibrated, but not in the image folder: {some(matched.missing)}.")
     edits = read_edits([*edited, *filter(None, [survey.edited])], marks, cloud.frame)

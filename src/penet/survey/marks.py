@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 import shapely
+from shapely import affinity
 
 from penet.core.arrays import Floats
-from penet.core.errors import UserError, repeats, some
+from penet.core.errors import UserError, reading, repeats, some
 from penet.survey.frames import Frame, convert, datum_error
 from penet.survey.layers import Layer, read_layers
 from penet.survey.reconcile import Reconciled
-from penet.survey.settings import Survey
+from penet.survey.settings import MarkFields
+
+# Fields that widen a point to a rectangle: metres, metres, and degrees from north. `penet locate` writes them.
+FOOTPRINT = ("footprint_length", "footprint_width", "footprint_heading")
 
 
 @dataclass(frozen=True)
@@ -27,23 +31,23 @@ class Mark:
         return isinstance(self.shape, shapely.Point)
 
 
-def read_marks(survey: Survey, cloud: Reconciled) -> tuple[list[Mark], list[str]]:
+def read_marks(path: Path, survey: MarkFields, cloud: Reconciled) -> tuple[list[Mark], list[str]]:
     """Every mark in every layer, and notes on how they were read. Marks with no id are numbered."""
-    path, notes = survey.objects, []
+    notes = []
     rows: list[tuple[str, Any, Any]] = []
     given: dict[str, list[int | str | None]] = {}
     for layer in read_layers(path, survey.layers):
-        names, ids = _column(layer, survey, "class_field"), _column(layer, survey, "id_field")
+        names, ids = (_column(layer, survey, setting, path) for setting in ("class_field", "id_field"))
         shapes, swapped = _in_frame(layer, cloud, path)
         if swapped:
             notes.append(f"The marks of {layer.name} fit the cloud only with x and y swapped, and were read so.")
-        rows += zip(layer.places, names, shapes, strict=True)
+        rows += zip(layer.places, names, _widened(layer, shapes, path), strict=True)
         given[layer.name] = [_identifier(id_) for id_ in ids]
     if not rows:
         raise UserError(f"{path} holds no marks. Add a point or polygon for each object.")
     spelling: dict[str, str] = {}  # "Pole" and "pole" are one class
     marks = []
-    for id_, (place, value, shape) in zip(_unique_ids(given, survey), rows, strict=True):
+    for id_, (place, value, shape) in zip(_unique_ids(given, survey, path), rows, strict=True):
         if (name := _identifier(value)) is None:
             raise UserError(f"{path}, {place}: the field {survey.class_field!r} is empty. Give the mark a class.")
         marks.append(
@@ -52,25 +56,36 @@ def read_marks(survey: Survey, cloud: Reconciled) -> tuple[list[Mark], list[str]
     return marks, notes
 
 
-def _column(layer: Layer, survey: Survey, setting: str) -> list[Any]:
+def _widened(layer: Layer, shapes: Any, path: Path) -> list[Any]:
+    """With room to spare, as the sizes are estimates."""
+    widened, columns = list(shapes), [layer.column(name) or [None] * len(shapes) for name in FOOTPRINT]
+    for index, cells in enumerate(zip(*columns, strict=True)):
+        if isinstance(shapes[index], shapely.Point) and None not in map(_identifier, cells):
+            with reading(path, f"marks with numbers in {', '.join(FOOTPRINT)}"):
+                length, width, heading = (float(str(cell).replace(",", ".")) for cell in cells)
+            across, along = 0.5 * width + 0.6, 0.53 * length + 0.6
+            turned = affinity.rotate(shapely.box(-across, -along, across, along), -heading)
+            widened[index] = affinity.translate(turned, shapes[index].x, shapes[index].y)
+    return widened
+
+
+def _column(layer: Layer, survey: MarkFields, setting: str, path: Path) -> list[Any]:
     field = getattr(survey, setting)
     if (values := layer.column(field)) is None and (setting, field) != ("id_field", "id"):
         raise UserError(
-            f"{survey.objects}: the layer {layer.name} has no field {field!r}. Set {setting}= to one of: "
+            f"{path}: the layer {layer.name} has no field {field!r}. Set {setting}= to one of: "
             f"{some(['layer', *layer.fields], 12)}. If the layer holds no marks, name the others with layers=."
         )
     return values or [None] * len(layer.places)
 
 
-def _unique_ids(layers: dict[str, list[int | str | None]], survey: Survey) -> list[int | str]:
+def _unique_ids(layers: dict[str, list[int | str | None]], survey: MarkFields, path: Path) -> list[int | str]:
     """Where layers count their marks separately, an id starts with its layer's name."""
     given = [id_ for ids in layers.values() for id_ in ids]
     if len(layers) > 1 and repeats(id_ for id_ in given if id_ is not None):
         given = [None if id_ is None else f"{name}-{id_}" for name, ids in layers.items() for id_ in ids]
     if repeated := repeats(id_ for id_ in given if id_ is not None):
-        raise UserError(
-            f"{survey.objects} uses {survey.id_field} {some(repeated)} for more than one mark. Make each unique."
-        )
+        raise UserError(f"{path} uses {survey.id_field} {some(repeated)} for more than one mark. Make each unique.")
     spare = iter(sorted(set(range(1, len(given) + 1)) - set(given)))
     return [next(spare) if id_ is None else id_ for id_ in given]
 
@@ -84,7 +99,7 @@ def _identifier(value: Any) -> int | str | None:
 
 def _in_frame(layer: Layer, cloud: Reconciled, path: Path) -> tuple[Any, bool]:
     """The shapes in the cloud's metres, and whether x and y had to be swapped: only if none lay in it as given."""
-    shapes, own = shapely.force_2d(layer.shapes), cloud.tiles[0].frame
+    shapes, own = shapely.force_2d(layer.shapes), cloud.tiles[0].frame if cloud.tiles else cloud.frame
     if cloud.frame.crs is None and not layer.frame.is_map and not layer.frame_is_assumed:
         raise UserError(
             f"{path} is in longitude and latitude, but neither the cloud nor the cameras state a CRS. "

@@ -1,13 +1,16 @@
 """Matching calibrated cameras to the photos in a folder."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from penet.core.arrays import Size
 from penet.core.errors import UserError, require_folder, some
 from penet.core.images import check_copy, find_images, is_copy, turns_of
+from penet.core.labelled import LabelledImage
 from penet.survey.camera import Camera
 
 
@@ -32,9 +35,26 @@ def match_photos(cameras: list[Camera], folder: Path) -> Matched:
     return Matched([options[0] for options in fitted], missing, otherwise)
 
 
-def _fitted(camera: Camera, path: Path) -> list[Camera]:
+def match_images(
+    cameras: list[Camera], images: Sequence[LabelledImage], file: Path
+) -> tuple[list[Camera], list[LabelledImage]]:
+    """The images of a COCO `file` that have a camera, and those cameras fitted to them. The photos may be absent."""
+    by_name = {image.name: image for image in images}
+    folder = images[0].path.parents[images[0].name.count("/")] if images else file.parent
+    names = _pair_up([camera.photo for camera in cameras], list(by_name), folder)
+    if not names:
+        raise UserError(
+            f"{file} has none of the cameras' photos ({some([camera.photo for camera in cameras])}). "
+            "Check that both are of one survey."
+        )
+    pairs = [(camera, by_name[names[camera.photo]]) for camera in cameras if camera.photo in names]
+    return [_fitted(camera, image.path, image.size)[0] for camera, image in pairs], [image for _, image in pairs]
+
+
+def _fitted(camera: Camera, path: Path, size: Size | None = None) -> list[Camera]:
     """The tools calibrate the stored pixels. Failing that, the calibration is of the photo as its EXIF tag shows it."""
-    size, turns = turns_of(path)
+    own, turns = turns_of(path) if size is None or path.is_file() else (size, [np.eye(2, dtype=int)])
+    size = size or own
     options = [camera if np.array_equal(turn, np.eye(2)) else camera.turned(turn) for turn in turns]
     options = [option for option in options if is_copy(size, option.lens.size)]
     if not options:

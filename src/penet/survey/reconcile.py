@@ -1,6 +1,7 @@
 """Bringing the cloud and the cameras into one frame in metres, or saying why they do not fit."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from pyproj import CRS, Transformer
@@ -11,10 +12,12 @@ from penet.core.arrays import Floats
 from penet.core.errors import UserError
 from penet.survey.camera import Camera, Mapping, moved
 from penet.survey.cameras.project import Project
-from penet.survey.clouds import Tile
-from penet.survey.frames import Frame, convert, datum_error
+from penet.survey.clouds import Tile, find_tiles
+from penet.survey.frames import Frame, convert, datum_error, parse_frame
+from penet.survey.settings import Georeference
 
 FURTHEST = 5000.0  # metres between the cloud and the nearest camera
+SEEN = 300.0  # metres around the cameras that count as the site, where there is no cloud
 WORST_DATUM = 0.5  # metres by which a change of datum may be wrong
 
 
@@ -29,6 +32,22 @@ class Reconciled:
     @property
     def metres(self) -> Frame:
         return self.frame.in_metres()
+
+
+def open_survey(project: Project, cloud: Path | None, settings: Georeference) -> Reconciled:
+    """With no cloud, the frame is the cameras' own, and `cloud_crs` stands in where they state none."""
+    stated = parse_frame(settings.cloud_crs, "cloud_crs")
+    if cloud:
+        tiles = [replace(tile, frame=stated) if settings.cloud_crs else tile for tile in find_tiles(cloud)]
+        return reconcile(project, tiles, settings.height_offset)
+    own = project.frame if project.frame.crs or not settings.cloud_crs else stated
+    positions = np.array([camera.position for camera in project.cameras])
+    wanted = stated if stated.crs else project.exported or own
+    frame = wanted.map_at(convert(positions[:1], own, wanted)[0])
+    lift = (0, 0, settings.height_offset or 0)
+    cameras = moved(project.cameras, lambda points: convert(points, own, frame.in_metres()) + lift)
+    positions = np.array([camera.position for camera in cameras])
+    return Reconciled(frame, [], np.array([positions.min(0) - SEEN, positions.max(0) + SEEN]), cameras, None)
 
 
 def reconcile(project: Project, tiles: list[Tile], height_offset: float | None) -> Reconciled:

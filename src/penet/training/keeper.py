@@ -1,5 +1,6 @@
 """Scoring each validation, and keeping best.ckpt, last.ckpt and metrics.json."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,9 +10,11 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from penet.core.errors import UserError
-from penet.core.files import atomic, write_json
+from penet.core.files import write_json
 from penet.core.labelled import LabelSet
+from penet.models.checkpoint import header, write
 from penet.training.budget import Budget
+from penet.training.tracking import figures
 
 SAVE_SECONDS = 60
 _FOR_PREDICTION = ("penet", "state_dict", "global_step", "pytorch-lightning_version")
@@ -21,12 +24,7 @@ class CheckpointWriter(TorchCheckpointIO):
     """Atomic writes. With the storage option `slim`, only what prediction needs: a quarter of the size."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        if not all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values()):
-            raise UserError("Training diverged: the weights are no longer finite. Lower recipe.learning_rate.")
-        if storage_options == "slim":
-            checkpoint = {key: checkpoint[key] for key in _FOR_PREDICTION}
-        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
-            torch.save(checkpoint, file)
+        write(Path(path), {key: checkpoint[key] for key in _FOR_PREDICTION} if storage_options else checkpoint)
 
 
 class Scoring(Protocol):
@@ -50,7 +48,7 @@ class Keeper(Callback):
         self.best: dict[str, Any] = {}
         self.latest: dict[str, Any] = {}
         self._outputs: dict[int, Any] = {}
-        self._saved = 0.0
+        self._saved = -math.inf  # so it saves after the first step: from then on, the W&B run is never lost
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best, "identity": self.identity}
@@ -61,6 +59,13 @@ class Keeper(Callback):
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         if trainer.global_step and self.budget.seconds - self._saved > SAVE_SECONDS:
             self._save_last(trainer)
+
+    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        """Every rank comes here, so all stop together."""
+        finite = all(tensor.isfinite().all() for tensor in module.state_dict().values())
+        if not trainer.strategy.reduce_boolean_decision(finite):
+            raise UserError("Training diverged: the weights are no longer finite. Lower recipe.learning_rate.")
+        checkpoint["penet"] = header(module.spec, self.latest.get("threshold"))  # type: ignore[arg-type]
 
     def on_validation_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, *_: Any
@@ -77,8 +82,7 @@ class Keeper(Callback):
         )
         self.latest = metrics | {"step": trainer.global_step, "minutes": round(self.budget.seconds / 60, 2)}
         for logger in trainer.loggers:
-            figures = {f"val/{name}": value for name, value in metrics.items() if isinstance(value, float)}
-            logger.log_metrics(figures, trainer.global_step)
+            logger.log_metrics(figures(metrics), trainer.global_step)
         if not self.best or metrics[self.protocol.MONITOR] >= self.best[self.protocol.MONITOR]:
             self.best = self.latest
             trainer.save_checkpoint(self.folder / "best.ckpt", storage_options="slim")

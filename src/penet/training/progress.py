@@ -25,7 +25,7 @@ class ProgressLines(Callback):
         self._losses.append(outputs["loss"].detach())
         seconds, progress = self.budget.seconds, min(self.budget.progress, 1)
         if seconds - self._printed >= LINE_SECONDS or trainer.should_stop:
-            loss, left = float(sum(self._losses)) / len(self._losses), seconds / progress - seconds
+            loss, left = float(sum(self._losses)) / len(self._losses), seconds / max(progress, 1e-9) - seconds
             console.print(f"{progress:5.0%}  step {trainer.global_step:<6} loss {loss:6.3f}  {left / 60:.1f} min left")
             self._printed, self._losses = seconds, []
 

@@ -1,153 +1,148 @@
 """One training run, from settings to checkpoints."""
 
-import logging
+import math
 import os
 import uuid
-import warnings
 from pathlib import Path
 from typing import Any
 
-import torch
-import wandb
 from lightning import Callback, Trainer, seed_everything
-from lightning.pytorch.strategies import DDPStrategy
-from lightning.pytorch.utilities import disable_possible_user_warnings
 from omegaconf import OmegaConf
 
+from penet import data_modules
 from penet.core.errors import UserError, some
 from penet.core.files import OutputFolder, write_text
+from penet.core.launch import Launch
 from penet.core.terminal import console
-from penet.data_modules import CocoDataModule, DetectionDataModule, RailwayDataModule, VisDroneDataModule
-from penet.evaluation import coco, coverage
+from penet.data_modules import MRM, DetectionDataModule, RoadDataModule
+from penet.detection.spec import Spec
+from penet.evaluation import coco, coverage, road
 from penet.models import checkpoint
-from penet.models.hardware import best_device, fast_dtype, keep_freed_memory
-from penet.models.modules import CPEN, FPEN
-from penet.training.averaging import weight_averaging
-from penet.training.budget import NEVER, Budget
-from penet.training.keeper import CheckpointWriter, Keeper
+from penet.models.hardware import keep_freed_memory
+from penet.models.modules import CPEN, FPEN, CentreModule, RoadSegmenter
+from penet.training import tracking
+from penet.training.budget import Budget
+from penet.training.finishing import finish
+from penet.training.keeper import Keeper, Scoring
+from penet.training.media import Media
 from penet.training.progress import ProgressLines
 from penet.training.settings import TrainSettings
-from penet.training.tracking import start_logger
+from penet.training.trainer import Hardware, build_trainer
 
 FOLDER_VARIABLE = "PENET_RUN_FOLDER"  # Lightning starts other ranks by re-running the command; they inherit this
-_PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}
-_DATA_MODULES = {"visdrone": VisDroneDataModule, "coco": CocoDataModule, "railway": RailwayDataModule}
+LEAST_STEPS = 500  # a small set needs more passes than `recipe.epochs`
+_NETWORKS: dict[str, tuple[type[CentreModule], Scoring]] = {
+    "cpen": (CPEN, coverage),
+    "fpen": (FPEN, coco),
+    "road": (RoadSegmenter, road),
+}
+_DATA_MODULES = {
+    "visdrone": data_modules.VisDroneDataModule,
+    "uavdt": data_modules.UAVDTDataModule,
+    "coco": data_modules.CocoDataModule,
+    "yolo": data_modules.YoloDataModule,
+    "railway": data_modules.RailwayDataModule,
+    "joint": data_modules.JointDataModule,
+}
 
 
 def train(settings: TrainSettings) -> Path:
     """Train or resume, and return the run's folder. Nothing is written until the data and the backbone have loaded."""
-    inherited = os.environ.get(FOLDER_VARIABLE)
-    out = OutputFolder.claim(Path(inherited) if inherited else settings.out, f"train {settings.network}")
-    _quieten()
+    launch, inherited, command = Launch.detect(), os.environ.get(FOLDER_VARIABLE), f"train {settings.network}"
+    out = OutputFolder(Path(inherited), command) if inherited else launch.claim(settings.out, command)
+    leads, last = not inherited and not launch.rank, out.path / "last.ckpt"
     keep_freed_memory()
     seed_everything(settings.seed, verbose=False)
-    device, ranks = _hardware(settings)
-    data = _data_module(settings, device, ranks)
-    budget, keeper = _callbacks(settings, data, out.path, ranks)
-    last = out.path / "last.ckpt"
-    if last.exists() and _is_finished(last, keeper, budget):
-        console.print(
-            f"{out.path} has used its budget: {keeper.protocol.headline(keeper.best)}. Raise minutes= to train on."
-        )
-        return out.path
-    module = (CPEN if settings.network == "cpen" else FPEN)(data.spec, settings.recipe)
+    hardware = Hardware.choose(settings, launch)
+    earlier = checkpoint.read(last) if last.exists() else None
+    start = checkpoint.read(settings.init) if settings.init else None
+    settings = _adopting(settings, earlier, start)
+    data = _data_module(settings, hardware)
+    if earlier:
+        data.spec = checkpoint.spec_of(earlier, last, settings.network, "out")
+    budget, keeper = _budget_and_keeper(settings, data, out.path, hardware.ranks)
+    if earlier and _resume(earlier, keeper, budget):
+        best = keeper.protocol.headline(keeper.best)
+        return _said(f"{out.path} has used its budget: {best}. Raise minutes= to train on.", leads, out.path)
+    module = _NETWORKS[settings.network][0](data.spec, settings.recipe, fresh=not (earlier or start))
+    if start:
+        checkpoint.transfer(checkpoint.weights_of(start), Spec.from_plain(start["penet"]["spec"]), module.network)
 
-    trainer = _trainer(settings, device, ranks, [budget, keeper, ProgressLines(budget, keeper)])
-    config = settings.model_dump(mode="json")
-    if not inherited:
+    callbacks: list[Callback] = [budget, keeper, ProgressLines(budget, keeper), Media(data, keeper)]
+    if settings.network == "fpen" and (settings.recipe.mrm or settings.masks):
+        callbacks.append(mrm := MRM(settings.recipe.pastes, settings.masks))
+        mrm.attach(data)  # now, so that bad masks stop the run before it has a folder
+    trainer, config = build_trainer(settings, hardware, callbacks), settings.model_dump(mode="json")
+    if leads:
         write_text(out.create() / "config.yaml", OmegaConf.to_yaml(config))
         _announce(data, trainer)
     os.environ[FOLDER_VARIABLE] = str(out.path)
     try:
-        trainer.logger = start_logger(settings.logger, out.path, keeper.identity["run"], config)
-        trainer.fit(module, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True)
+        with tracking.logging_to(settings.logger, out.path, keeper.identity["run"], config, leads) as trainer.logger:
+            trainer.fit(module, datamodule=data, ckpt_path=last if earlier else None, weights_only=True)
+            if leads:
+                finish(out.path, data, trainer.global_step)
+                tracking.log_checkpoint(trainer.logger, settings, out.path / "best.ckpt", keeper.best)
     finally:
         del os.environ[FOLDER_VARIABLE]
-        wandb.finish()
-    if trainer.is_global_zero:
-        console.print(f"Best: {keeper.protocol.headline(keeper.best)}\nCheckpoint: {out.path / 'best.ckpt'}")
-    return out.path
+    return _said(
+        f"Best: {keeper.protocol.headline(keeper.best)}\nCheckpoint: {out.path / 'best.ckpt'}", leads, out.path
+    )
 
 
-def _hardware(settings: TrainSettings) -> tuple[torch.device, int]:
-    accelerator = settings.trainer.accelerator
-    device = best_device() if accelerator == "auto" else torch.device(accelerator)
-    if device.type == "cpu":
-        return device, settings.devices or 1
-    gpus = torch.cuda.device_count()
-    if (settings.devices or 1) > gpus:
-        raise UserError(f"devices={settings.devices or 1}, but {gpus} GPUs are visible. Lower it, or use the CPU.")
-    return device, settings.devices or gpus
+def _said(message: str, leads: bool, folder: Path) -> Path:
+    if leads:
+        console.print(message)
+    return folder
 
 
-def _data_module(settings: TrainSettings, device: torch.device, ranks: int) -> DetectionDataModule:
-    workers = settings.trainer.workers
-    if workers is None:  # on a CPU, the network needs every core
-        workers = 0 if device.type == "cpu" else min(8, (os.cpu_count() or 1) // ranks)
-    kind = _DATA_MODULES[settings.data.name]
-    return kind(settings.network, settings.recipe, workers, settings.seed, **settings.data.model_dump())
+def _adopting(settings: TrainSettings, earlier: dict[str, Any] | None, start: dict[str, Any] | None) -> TrainSettings:
+    """A checkpoint to fine-tune decides the network's shape, and a migrated one to resume its whole recipe."""
+    changes = dict(earlier["penet"].get("recipe", {})) if earlier else {}
+    if start and settings.init:
+        spec = checkpoint.spec_of(start, settings.init, settings.network, "init")
+        changes |= {"backbone": spec.backbone, "depth": spec.depth, "width": spec.width}
+        if settings.network == "cpen" and not spec.fitted:
+            changes["cluster"] = None
+    return settings.model_copy(update={"recipe": settings.recipe.model_validate(dict(settings.recipe) | changes)})
 
 
-def _callbacks(settings: TrainSettings, data: DetectionDataModule, folder: Path, ranks: int) -> tuple[Budget, Keeper]:
-    steps = settings.steps or (None if settings.minutes else data.steps(ranks))
+def _data_module(settings: TrainSettings, hardware: Hardware) -> DetectionDataModule:
+    given = settings.network, settings.recipe, hardware.workers, settings.seed, settings.parents
+    data = _DATA_MODULES[settings.data.name](*given, **settings.data.model_dump())
+    return RoadDataModule(data, settings.masks) if settings.network == "road" else data
+
+
+def _budget_and_keeper(
+    settings: TrainSettings, data: DetectionDataModule, folder: Path, ranks: int
+) -> tuple[Budget, Keeper]:
+    recipe, crops = settings.recipe, data.batch_size * settings.recipe.accumulate * ranks
+    by_epochs = max(LEAST_STEPS, math.ceil(recipe.epochs * data.crops_in(data.train_set) / crops))
+    steps = settings.steps or (None if settings.minutes else by_epochs)
     # A forward pass costs about a third of a training step.
-    budget = Budget(settings.recipe, settings.minutes, steps, val_crops=data.crops_in(data.val_set) / 3)
-    identity = {f"recipe.{name}": value for name, value in settings.recipe.model_dump(mode="json").items()}
+    budget = Budget(recipe, settings.minutes, steps, crops, val_crops=data.crops_in(data.val_set) / 3)
+    identity = {f"recipe.{name}": value for name, value in recipe.model_dump(mode="json").items()}
     del identity["recipe.epochs"]
     identity |= {"seed": settings.seed, "labels": data.train_set.digest() + data.val_set.digest()}
-    identity["run"] = uuid.uuid4().hex[:8]
-    return budget, Keeper(folder, data.val_set, coverage if settings.network == "cpen" else coco, budget, identity)
+    identity |= settings.model_dump(mode="json", include={"init", "masks"})
+    identity["run"] = os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:8]  # a sweep's agent names the run
+    return budget, Keeper(folder, data.val_set, _NETWORKS[settings.network][1], budget, identity)
 
 
-def _is_finished(last: Path, keeper: Keeper, budget: Budget) -> bool:
-    """Adopt the earlier run in `last`, which must have had the same labels and recipe."""
-    content = checkpoint.read(last)
+def _resume(content: dict[str, Any], keeper: Keeper, budget: Budget) -> bool:
+    """Adopt an earlier run, which must have had the same labels and recipe. Returns whether it is finished."""
     earlier = content["callbacks"][keeper.state_key]
     keeper.identity["run"] = earlier["identity"]["run"]
     if changed := [name for name, value in earlier["identity"].items() if keeper.identity.get(name, value) != value]:
-        raise UserError(f"out={last.parent} holds a run with other {some(changed)}. Choose a new folder.")
+        raise UserError(f"out={keeper.folder} holds a run with other {some(changed)}. Choose a new folder.")
     keeper.load_state_dict(earlier)
     spent = budget.share_spent(content["callbacks"][budget.state_key]["seconds"], content["global_step"])
     return spent >= 1 and bool(keeper.best)
 
 
-def _trainer(settings: TrainSettings, device: torch.device, ranks: int, callbacks: list[Callback]) -> Trainer:
-    chosen = settings.trainer.precision
-    precision: Any = _PRECISIONS[fast_dtype(device)] if chosen == "auto" else chosen
-    return Trainer(
-        accelerator=device.type,
-        devices=ranks,
-        # Ranks validate different numbers of photos, so a forward pass must not wait for the others.
-        strategy=DDPStrategy(forward_sync_buffers=False) if ranks > 1 else "auto",
-        precision=precision,
-        callbacks=[*callbacks, weight_averaging(settings.recipe.averaging, device)],
-        plugins=[CheckpointWriter()],
-        logger=False,
-        max_epochs=-1,
-        val_check_interval=NEVER,
-        check_val_every_n_epoch=None,
-        num_sanity_val_steps=0,
-        use_distributed_sampler=False,
-        log_every_n_steps=10,
-        benchmark=False,  # validation photos come in many sizes
-        enable_checkpointing=False,
-        enable_model_summary=False,
-        enable_progress_bar=False,
-    )
-
-
 def _announce(data: DetectionDataModule, trainer: Trainer) -> None:
-    scale, boxes = data.spec.scale, sum(len(image.boxes) for image in data.train_set.images)
     console.print(
-        f"Training {data.network.upper()} on {len(data.train_set.images)} images with {boxes} boxes, "
-        f"validating on {len(data.val_set.images)}. Zoom {scale.zoom:.2f}, chips of {scale.chip} px, "
+        f"Training {data.network.upper()} on {len(data.train_set.images)} images, validating on "
+        f"{len(data.val_set.images)}. Zoom {data.spec.zoom:.2f}, {data.batch_size} crops of {data.spec.scale.crop} px, "
         f"{trainer.world_size} x {trainer.strategy.root_device.type}, {trainer.precision}."
     )
-
-
-def _quieten() -> None:
-    """Lightning's banners and tips, and its warnings about choices that are made on purpose here."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    disable_possible_user_warnings()
-    warnings.filterwarnings("ignore", message=".*LeafSpec.*")

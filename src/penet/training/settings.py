@@ -12,6 +12,7 @@ from penet.detection.recipe import NetworkName, Recipe
 class TrainerSettings(Frozen):
     accelerator: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
+    backend: Literal["auto", "nccl", "gloo"]
     workers: NonNegativeInt | None
 
 
@@ -20,6 +21,7 @@ class LoggerSettings(Frozen):
     project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")]
     entity: str | None
     name: str | None
+    artifacts: bool
 
 
 class TrainSettings(Frozen):
@@ -31,5 +33,8 @@ class TrainSettings(Frozen):
     minutes: PositiveFloat | None
     steps: PositiveInt | None
     devices: PositiveInt | None
+    init: UserPath | None
+    parents: UserPath | None
+    masks: UserPath | None
     seed: Seed
     out: UserPath | None

@@ -1,6 +1,8 @@
 """The run's W&B logger: online for a user who is logged in, else offline, and never a prompt."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,10 @@ from lightning.pytorch.loggers import WandbLogger
 
 from penet.core.errors import cause_of
 from penet.core.terminal import console
-from penet.training.settings import LoggerSettings
+from penet.training.settings import LoggerSettings, TrainSettings
 
 CONNECT_SECONDS = 30
+UPLOAD_SECONDS = 300  # at the end of a run; `wandb sync` sends what is left
 
 
 def choose_mode(requested: str) -> str:
@@ -22,9 +25,42 @@ def choose_mode(requested: str) -> str:
     return "offline" if mode == "online" and not wandb.login(prompt=False, verify=False) else mode
 
 
-def start_logger(settings: LoggerSettings, folder: Path, run_id: str, config: dict[str, Any]) -> WandbLogger:
+@contextmanager
+def logging_to(
+    settings: LoggerSettings, folder: Path, run_id: str | None, config: dict[str, Any], leads: bool = True
+) -> Iterator[WandbLogger]:
+    """Only the rank that `leads` has a run."""
     os.environ.setdefault("WANDB_SILENT", "true")
+    staging = {} if "WANDB_DATA_DIR" in os.environ else {"WANDB_DATA_DIR": str(folder.absolute() / "wandb")}
+    os.environ.update(staging)  # so that artifacts wait in the run's folder, not in the user's home
+    try:
+        yield _start(settings if leads else settings.model_copy(update={"mode": "disabled"}), folder, run_id, config)
+    finally:
+        wandb.finish()
+        for name in staging:
+            del os.environ[name]
 
+
+def active_run(logger: object) -> wandb.Run | None:
+    run = logger.experiment if isinstance(logger, WandbLogger) else None
+    return run if isinstance(run, wandb.Run) and not run.disabled else None
+
+
+def figures(metrics: dict[str, Any]) -> dict[str, float]:
+    """A validation's metrics under the keys that W&B shows and sweeps name."""
+    overall = {f"val/{name}": value for name, value in metrics.items() if isinstance(value, float)}
+    classes = metrics.get("classes", {}).items()
+    return overall | {f"class_AP/{name}": own["AP"] for name, own in classes if own["AP"] is not None}
+
+
+def log_checkpoint(logger: object, settings: TrainSettings, path: Path, metrics: dict[str, Any]) -> None:
+    if settings.logger.artifacts and (run := active_run(logger)):
+        artifact = wandb.Artifact(f"{settings.network}-{run.id}", "model", metadata=metrics)
+        artifact.add_file(str(path), skip_cache=True)
+        run.log_artifact(artifact, aliases=["best"])
+
+
+def _start(settings: LoggerSettings, folder: Path, run_id: str | None, config: dict[str, Any]) -> WandbLogger:
     def start(mode: str) -> WandbLogger:
         logger = WandbLogger(
             name=settings.name or folder.name,
@@ -35,10 +71,9 @@ def start_logger(settings: LoggerSettings, folder: Path, run_id: str, config: di
             mode=mode,
             resume="allow" if mode == "online" else None,
             config=config,
-            settings=wandb.Settings(console="off", init_timeout=CONNECT_SECONDS),
+            settings=wandb.Settings(console="off", init_timeout=CONNECT_SECONDS, finish_timeout=UPLOAD_SECONDS),
         )
-        run = logger.experiment  # connects on rank 0, and does nothing on the others
-        if isinstance(run, wandb.Run):
+        if run := active_run(logger):  # this connects
             console.print(f"W&B: {run.url if mode == 'online' else mode}")
         return logger
 

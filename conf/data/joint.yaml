@@ -1,0 +1,2 @@
+name: joint
+sets: ??? # kinds and roots, as in visdrone:VisDrone,uavdt:UAVDT,coco:runs/labels

@@ -1,0 +1,96 @@
+"""An endless stream of crops from a changing handful of decoded photos."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from torch.utils.data import IterableDataset, get_worker_info
+
+from penet.core.arrays import Floats, Pixels
+from penet.core.images import PADDING, read_upright, resize, size_of, zoomed
+from penet.core.labelled import LabelledImage
+from penet.data_modules.transforms import Relighting
+from penet.detection.chips import recentre
+from penet.detection.spec import Spec
+
+# Decoding a photo costs as much as cutting dozens of crops from it, yet a batch should mix photos.
+MOST_CROPS_A_PHOTO = 32
+MOST_PHOTOS = 96
+MOST_BYTES = 400_000_000
+
+
+@dataclass(eq=False)
+class Held:
+    image: LabelledImage
+    photo: Pixels  # upright, and maybe reduced
+    extra: Any = None
+    crops_left: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Where a crop comes from. A point of the image goes to `point * gain + shift`."""
+
+    part: tuple[slice, slice]  # of the held photo
+    size: tuple[int, int]  # what it is resized to
+    mirrored: bool
+    gain: Floats
+    shift: Floats
+
+    @classmethod
+    def at(cls, held: Held, middle: Floats, zoom: float, side: int, mirrored: bool) -> "Window":
+        reduction = np.divide(size_of(held.photo), held.image.size)
+        corners = recentre(middle, side / zoom, held.image.size).reshape(2, 2) * reduction
+        x1, y1 = corners[0].astype(int).tolist()
+        x2, y2 = np.maximum(corners[1].round().astype(int), (x1 + 1, y1 + 1)).tolist()
+        width, height = (min(side, math.ceil(length * zoom / reduction[0])) for length in (x2 - x1, y2 - y1))
+        stretch = np.array([(-width if mirrored else width) / (x2 - x1), height / (y2 - y1)])
+        shift = np.array([width * mirrored, 0]) - stretch * (x1, y1)
+        return cls(np.s_[y1:y2, x1:x2], (width, height), mirrored, stretch * reduction, shift)
+
+    def cut(self, photo: Pixels, side: int, fill: int = PADDING) -> Pixels:
+        pixels = resize(photo[self.part], self.size)
+        pixels = np.asarray(cv2.flip(pixels, 1)) if self.mirrored else pixels
+        bottom, right = side - self.size[1], side - self.size[0]
+        return np.asarray(cv2.copyMakeBorder(pixels, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(fill,) * 3))
+
+
+class CropStream(IterableDataset[tuple[Any, ...]]):
+    """Yields a crop and its targets. Each `seed` and each loader worker draws its own."""
+
+    def __init__(self, images: tuple[LabelledImage, ...], odds: Floats, spec: Spec, seed: tuple[int, ...]) -> None:
+        self.images, self.odds, self.spec, self.seed = images, odds / odds.sum(), spec, seed
+
+    @abstractmethod
+    def prepare(self, image: LabelledImage, photo: Pixels, rng: np.random.Generator) -> Held: ...
+
+    @abstractmethod
+    def sample(self, held: Held, rng: np.random.Generator) -> tuple[Any, ...]: ...
+
+    def hold(self, rng: np.random.Generator) -> Held:
+        image = self.images[rng.choice(len(self.images), p=self.odds)]
+        size = zoomed(image.size, self.spec.zoom)
+        held = self.prepare(image, read_upright(image.path, size), rng)
+        held.crops_left = min(max(math.prod(size) // self.spec.scale.crop**2, 4), MOST_CROPS_A_PHOTO)
+        return held
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        worker = get_worker_info()
+        if worker:
+            cv2.setNumThreads(0)
+        rng = np.random.default_rng([*self.seed, worker.id if worker else 0])
+        relight, pool, weight = Relighting(int(rng.integers(2**31))), list[Held](), 0
+        while True:
+            if len(pool) < MOST_PHOTOS and weight < MOST_BYTES:
+                pool.append(self.hold(rng))
+                weight += pool[-1].photo.nbytes
+            held = pool[index := int(rng.integers(len(pool)))]
+            pixels, *targets = self.sample(held, rng)
+            held.crops_left -= 1
+            if not held.crops_left:
+                weight -= pool.pop(index).photo.nbytes
+            yield relight(pixels), *targets

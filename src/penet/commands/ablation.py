@@ -1,0 +1,38 @@
+"""`penet ablation`."""
+
+from pathlib import Path
+
+from pydantic import PositiveFloat, PositiveInt
+
+from penet import config
+from penet.core.files import OutputFolder, write_json, write_text
+from penet.core.settings import Frozen, UserPath
+from penet.core.terminal import console, print_table
+from penet.training.settings import TrainSettings
+
+
+class Settings(Frozen):
+    minutes: PositiveFloat
+    steps: PositiveInt | None
+    seeds: PositiveInt
+    jobs: PositiveInt
+    out: UserPath | None
+    others: tuple[str, ...] = ()
+
+
+def run(settings: Settings) -> Path:
+    from penet.detection.scale import fit_scale
+    from penet.experiments.ablation import run_ablation, tables
+    from penet.formats.tables import to_csv
+
+    out = OutputFolder.claim(settings.out, "ablation")
+    given = [*settings.others, f"steps={settings.steps}" if settings.steps else f"minutes={settings.minutes}"]
+    training = config.validate(TrainSettings, config.compose("train", [*given, "network=fpen"]))
+    overview = fit_scale(training.data.load_for_training("train"), training.recipe).overview
+    results = run_ablation(given, overview, settings.seeds, settings.jobs, out.create())
+    write_json(out.path / "metrics.json", {"protocol": "coco", "rows": results}, indent=2)
+    for name, rows in zip(("overall", "classes"), tables(results), strict=True):
+        write_text(out.path / f"{name}.csv", to_csv(rows[0], (row.values() for row in rows)))
+        console.print()
+        print_table(rows)
+    return out.path

@@ -1,0 +1,30 @@
+"""`penet export`."""
+
+from pathlib import Path
+
+from penet.core.errors import UserError, require_path
+from penet.core.files import OutputFolder
+from penet.core.settings import Frozen, UserPath
+from penet.core.terminal import console
+from penet.detection.recipe import NetworkName
+
+
+class Settings(Frozen):
+    fpen: UserPath
+    cpen: UserPath | None
+    out: UserPath | None
+
+
+def run(settings: Settings) -> Path:
+    from penet.inference import bundle, runtimes
+
+    out, models = OutputFolder.claim(settings.out, "export"), []
+    paths: dict[NetworkName, Path | None] = {"fpen": settings.fpen, "cpen": settings.cpen}
+    for name, path in ((name, path) for name, path in paths.items() if path):
+        require_path(path, name)
+        if (model := runtimes.exported(path, name)) is None:
+            raise UserError(f"The backbone of {name}={path} cannot be exported. Predict from the checkpoint itself.")
+        models.append(model)
+    bundle.write(file := out.create() / "detector.penet", models)
+    console.print(f"Bundle: {file}\nUse it as in: penet predict fpen={file} source=photos")
+    return out.path

@@ -1,0 +1,43 @@
+"""`penet sweep`."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from penet.core.files import OutputFolder, write_text
+from penet.core.settings import Frozen, Seed, UserPath
+from penet.core.terminal import print_table
+
+
+class Settings(Frozen):
+    file: str
+    trials: PositiveInt | None
+    via: Literal["auto", "wandb", "local"]
+    seed: Seed
+    out: UserPath | None
+    others: tuple[str, ...] = ()
+
+
+def run(settings: Settings) -> Path | None:
+    from penet.experiments import sweeps
+    from penet.experiments.sweep_file import read_sweep
+    from penet.formats.tables import to_csv
+
+    out = OutputFolder.claim(settings.out, "sweep")
+    content, sweep = read_sweep(settings.file, list(settings.others))
+    if settings.via == "wandb" or (settings.via == "auto" and _is_online(settings)):
+        return sweeps.through_wandb(content, settings.trials)
+    rows = sweeps.locally(sweep, settings.trials, settings.seed, out)
+    columns = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
+    rows = [{"rank": rank, **{name: row[name] for name in columns}} for rank, row in enumerate(rows, 1)]
+    write_text(out.path / "ranking.csv", to_csv(rows[0], (row.values() for row in rows)))
+    print_table(rows)
+    return out.path
+
+
+def _is_online(settings: Settings) -> bool:
+    from penet.training.tracking import choose_mode
+
+    modes = [word.removeprefix("logger.mode=") for word in settings.others if word.startswith("logger.mode=")]
+    return choose_mode(modes[-1] if modes else "auto") == "online"

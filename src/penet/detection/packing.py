@@ -1,0 +1,84 @@
+"""From many small chips to little work: a few windows that hold them, laid side by side on one sheet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from penet.core.arrays import Floats, Ints, Size
+from penet.core.boxes import sides
+
+TOLL = 6000  # pixels that one more window is worth: its edges see less, and it packs worse
+UNIT = 16  # windows lie on this grid, in the view and on the sheet, so that they meet the network's cells alike
+# A runtime tunes itself anew for every size of input, so sheets come in few.
+WIDTHS = (384, 512, 768)
+HEIGHT_STEP = 64
+TALLEST = 2048
+_OUTWARD = np.array([-1, -1, 1, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    size: Size
+    members: Ints  # which windows lie on it
+    corners: Ints  # (N, 2): and where
+
+
+def enclose(chips: Floats, size: Size) -> Floats:
+    """Windows inside `size` of little area in all, such that every chip lies whole in one of them."""
+    reach = np.minimum(np.ceil(chips * _OUTWARD / UNIT) * UNIT, (0, 0, *size))
+    reach = np.unique(reach[(reach[:, :2] + reach[:, 2:]).min(1) > 0], axis=0)
+    return np.reshape(_divide(reach)[1], (-1, 4)) * _OUTWARD if len(reach) else reach
+
+
+def _divide(reach: Floats) -> tuple[float, list[Floats]]:
+    """The cost and the windows of the cheapest division found. With x1 and y1 negated, bounds are a maximum."""
+    whole = reach.max(0)
+    width, height = whole[:2] + whole[2:]
+    cost = float(width * height + TOLL)
+    if len(reach) < 2 or cost < 3 * TOLL:
+        return cost, [whole]
+    ordered = reach[np.argsort(reach[:, 2:] - reach[:, :2], axis=0, kind="stable").T]  # along x, and along y
+    before, after = np.maximum.accumulate(ordered, 1), np.maximum.accumulate(ordered[:, ::-1], 1)[:, ::-1]
+    parts = np.stack([before[:, :-1], after[:, 1:]])
+    costs = (parts[..., :2] + parts[..., 2:]).prod(-1).sum(0)
+    too_large = width > WIDTHS[-1] or height > TALLEST
+    if too_large:  # near the middle, which also bounds the depth
+        costs[:, : len(reach) // 8] = costs[:, len(reach) - 1 - len(reach) // 8 :] = np.inf
+    axis, index = np.unravel_index(costs.argmin(), costs.shape)
+    if costs[axis, index] > 1.1 * width * height and not too_large:
+        return cost, [whole]
+    (first, some), (second, more) = _divide(ordered[axis, : index + 1]), _divide(ordered[axis, index + 1 :])
+    return (first + second, some + more) if too_large or first + second < cost else (cost, [whole])
+
+
+def pack(windows: Floats) -> list[Sheet]:
+    """Sheets of the width that wastes least."""
+    units = np.ceil(sides(windows) / UNIT).astype(int)
+    widest = int(units[:, 0].max()) * UNIT
+    widths = [width for width in WIDTHS if width >= widest] or [widest + -widest % 256]
+    return min((_fill(units, width) for width in widths), key=area_of)
+
+
+def area_of(sheets: list[Sheet]) -> int:
+    return sum(sheet.size[0] * sheet.size[1] for sheet in sheets)
+
+
+def _fill(units: Ints, width: int) -> list[Sheet]:
+    """The largest window first, each dropped where it comes to rest lowest."""
+    columns, skylines, places = width // UNIT, [[0] * (width // UNIT)], []
+    for index in np.argsort(-units.prod(1), kind="stable").tolist():
+        (across, down), skyline = units[index].tolist(), skylines[-1]
+        starts = [x for x in range(columns - across + 1) if x in (0, columns - across) or skyline[x] != skyline[x - 1]]
+        y, x = min((max(skyline[x : x + across]), x) for x in starts)
+        if y and (y + down) * UNIT > TALLEST:
+            skylines.append(skyline := [0] * columns)
+            x = y = 0
+        skyline[x : x + across] = [y + down] * across
+        places.append((len(skylines) - 1, index, x * UNIT, y * UNIT))
+    table, heights = np.array(places), [max(skyline) * UNIT for skyline in skylines]
+    return [
+        Sheet(
+            (width, height + -height % HEIGHT_STEP), table[table[:, 0] == number, 1], table[table[:, 0] == number, 2:]
+        )
+        for number, height in enumerate(heights)
+    ]

@@ -1,0 +1,78 @@
+"""Greedy matching of detections to true boxes, pooled over images, and the curves that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from penet.core.arrays import Floats, Ints, Mask
+from penet.core.boxes import Boxes, iou
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """All images' boxes in one list, and the pairs of a detection and a true box that may match."""
+
+    true: Boxes
+    found: Boxes
+    true_image: Ints
+    found_image: Ints
+    pairs: Ints  # (N, 2): the best detection first, then its best overlap, then the later true box
+    overlaps: Floats
+
+    @classmethod
+    def of(cls, images: Sequence[tuple[Boxes, Boxes]], least: float = 0.5) -> "Pooled":
+        """`images` are each image's true boxes and detections."""
+        true, found = (Boxes.concatenate(side) for side in zip(*images, strict=True))
+        counts = np.array([(len(own), len(theirs)) for own, theirs in images])
+        starts = counts.cumsum(0) - counts
+        pairs = np.vstack([_crossing(*image) + start[::-1] for image, start in zip(images, starts, strict=True)])
+        overlaps = iou(found.xyxy[pairs[:, 0]], true.xyxy[pairs[:, 1]])
+        pairs, overlaps = pairs[overlaps >= least], overlaps[overlaps >= least]
+        order = np.lexsort((-pairs[:, 1], -overlaps, pairs[:, 0], -found.confidence[pairs[:, 0]]))
+        owners = (np.repeat(np.arange(len(images)), column) for column in counts.T)
+        return cls(true, found, *owners, pairs[order], overlaps[order])  # type: ignore[call-arg]
+
+    def match(self, least: float, among: Mask | None = None, by_class: bool = True) -> Ints:
+        """For each detection, the true box that it takes, or -1. Only those `among` take part."""
+        wanted = self.overlaps >= least
+        if by_class:
+            wanted &= self.found.labels[self.pairs[:, 0]] == self.true.labels[self.pairs[:, 1]]
+        if among is not None:
+            wanted &= among[self.pairs[:, 0]]
+        matched: dict[int, int] = {}
+        taken = set()
+        for detection, box in zip(*self.pairs[wanted].T.tolist(), strict=True):
+            if box not in taken and detection not in matched:
+                matched[detection] = box
+                taken.add(box)
+        result = np.full(len(self.found), -1)
+        result[list(matched)] = list(matched.values())
+        return result
+
+
+def _crossing(true: Boxes, found: Boxes) -> Ints:
+    """The pairs that overlap at all."""
+    (left, top, right, bottom), (x1, y1, x2, y2) = found.xyxy.T[..., None], np.ascontiguousarray(true.xyxy.T)
+    return np.argwhere((left < x2) & (right > x1) & (top < y2) & (bottom > y1))
+
+
+def precision_envelope(hits: Mask) -> Floats:
+    """For detections in the order of their scores: the best precision at each one's recall or beyond."""
+    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
+    return np.maximum.accumulate(precision[::-1])[::-1]
+
+
+def exact_area(hits: Mask, objects: int) -> float:
+    """AP in percent, as the whole area under the envelope."""
+    return 100 * float(precision_envelope(hits)[hits].sum()) / max(objects, 1)
+
+
+def best_threshold(scores: Floats, hits: Mask, objects: int) -> tuple[float, float, float]:
+    """For detections, best first: the least score that gives the highest F1, with its precision and recall."""
+    if not hits.any():
+        return 1.0, 0.0, 0.0
+    found = hits.cumsum()
+    last_of_score = np.append(scores[1:] < scores[:-1], True)
+    index = int((last_of_score * found / (np.arange(1, len(hits) + 1) + objects)).argmax())
+    return float(scores[index]), float(found[index] / (index + 1)), float(found[index] / objects)

@@ -1,0 +1,1 @@
+"""Many runs of the other commands: sweeps and the ablation."""

@@ -1,0 +1,148 @@
+"""The files of `penet predict`, besides detections.json."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+
+from penet.core.boxes import Boxes, centres
+from penet.core.errors import UserError
+from penet.core.files import below
+from penet.core.images import read_upright, upright, zoomed
+from penet.core.labelled import LabelledImage, LabelSet
+from penet.core.parallel import threaded_map, workers
+from penet.core.taxonomy import Taxonomy
+from penet.detection.fusion import one_class_each
+from penet.formats import yolo
+from penet.formats.submissions import write_submission
+from penet.formats.tables import to_csv
+from penet.inference.sources import Source, Still, Video
+from penet.reports.drawing import annotated
+
+if TYPE_CHECKING:
+    from penet.inference.mosaic import Mosaic
+
+MOSAIC_PICTURE = 6000  # pixels on the long side
+Results = dict[Source, list[LabelledImage]]
+
+
+def is_map(source: Source) -> bool:
+    return getattr(source, "transform", None) is not None
+
+
+def write_formats(formats: Collection[str], results: Results, taxonomy: Taxonomy, least: float, folder: Path) -> None:
+    """Submissions hold every detection. The others are for people: one class an object, from the score `least` up."""
+    every = [image for images in results.values() for image in images]
+    if "visdrone" in formats:
+        write_submission("visdrone", LabelSet(taxonomy, tuple(every)), folder / "visdrone")
+    if "uavdt" in formats:
+        single = tuple(replace(image, boxes=one_class_each(image.boxes)) for image in every)
+        write_submission("uavdt", LabelSet(taxonomy, single), folder / "uavdt")
+    if not set(formats) - {"visdrone", "uavdt"}:
+        return
+    shown = {
+        source: [replace(i, boxes=one_class_each(i.boxes[i.boxes.confidence >= least])) for i in images]
+        for source, images in results.items()
+    }
+    if "yolo" in formats:
+        _yolo(shown, taxonomy, folder / "yolo")
+    if "csv" in formats:
+        _csv(shown, taxonomy, folder / "detections.csv")
+    for kind in {"gpkg", "geojson"} & set(formats):
+        _layer(shown, taxonomy, folder / f"detections.{kind}")
+    if "pictures" in formats:
+        paths = _own_paths([source.name for source in shown], folder / "pictures", "")
+        list(threaded_map(lambda s: _picture(s, shown[s], taxonomy, paths[s.name]), shown, workers()))
+
+
+def _own_paths(names: list[str], folder: Path, suffix: str) -> dict[str, Path]:
+    """Photos that differ only in their extension keep it."""
+    stems = Counter(str(PurePosixPath(name).with_suffix("")).casefold() for name in names)
+    paths = {}
+    for name in names:
+        repeated = stems[str(PurePosixPath(name).with_suffix("")).casefold()] > 1
+        paths[name] = below(folder, f"{name}.x" if repeated else name, suffix)
+        paths[name].parent.mkdir(parents=True, exist_ok=True)
+    return paths
+
+
+def _upright(source: Source, image: LabelledImage) -> LabelledImage:
+    if not isinstance(source, Still):
+        return image
+    size, turn = upright(image.path)
+    return replace(image, size=size, boxes=image.boxes.turned(turn, image.size))
+
+
+def _yolo(shown: Results, taxonomy: Taxonomy, folder: Path) -> None:
+    images = [_upright(source, image) for source, images in shown.items() for image in images]  # as its readers expect
+    paths = _own_paths([image.name for image in images], folder / "labels", ".txt")
+    for image in images:
+        paths[image.name].write_text(yolo.to_text(image), encoding="utf-8")
+    (folder / "classes.txt").write_text("".join(f"{name}\n" for name in taxonomy.names), encoding="utf-8")
+
+
+def _csv(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
+    columns, rows = ["image", "class", "score", "left", "top", "right", "bottom"], list[list[Any]]()
+    columns += ["x", "y"] * any(map(is_map, shown))
+    for source, image in ((source, image) for source, images in shown.items() for image in images):
+        numbers = np.column_stack([image.boxes.confidence.round(3), image.boxes.xyxy.round(1)])
+        if is_map(source):
+            numbers = np.hstack([numbers, source.on_map(centres(image.boxes.xyxy)).round(8)])  # type: ignore[attr-defined]
+        rows += [
+            [image.name, taxonomy.names[k], *row] for k, row in zip(image.boxes.labels, numbers.tolist(), strict=True)
+        ]
+    path.write_text(to_csv(columns, rows), encoding="utf-8")
+
+
+def _layer(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
+    """A GeoPackage is in the first map's CRS, and GeoJSON in WGS 84."""
+    import pyproj
+    import shapely
+
+    from penet.formats.gis import write_layer
+
+    maps: dict[Mosaic, Boxes] = {s: images[0].boxes for s, images in shown.items() if is_map(s)}  # type: ignore[misc]
+    systems = [source.crs for source in maps]
+    if any(systems) and not all(systems):
+        raise UserError("Some of the maps name a CRS and others none, so they cannot share a layer. Run them apart.")
+    crs = systems[0]
+    if crs and path.suffix == ".geojson" and not pyproj.CRS(crs).is_engineering:
+        crs = "EPSG:4326"
+    rings = []
+    for source, boxes in maps.items():
+        points = source.on_map(boxes.xyxy[:, [0, 1, 0, 3, 2, 3, 2, 1]].reshape(-1, 2))
+        if source.crs != crs:
+            points = np.column_stack(pyproj.Transformer.from_crs(source.crs, crs, always_xy=True).transform(*points.T))
+        rings.append(points.reshape(-1, 4, 2))
+    boxes = Boxes.concatenate(list(maps.values()))
+    fields = {
+        "id": np.arange(1, len(boxes) + 1),
+        "class": np.take(taxonomy.names, boxes.labels),
+        "score": boxes.confidence.round(3),
+        "image": np.repeat([source.name for source in maps], [len(own) for own in maps.values()]),
+    }
+    write_layer(path, shapely.polygons(np.concatenate(rings)), "Polygon", fields, crs)
+
+
+def _picture(source: Source, images: list[LabelledImage], taxonomy: Taxonomy, stem: Path) -> None:
+    if isinstance(source, Video):
+        size, _, rate = source.facts
+        writer = cv2.VideoWriter(f"{stem}.mp4", cv2.VideoWriter.fourcc(*"mp4v"), rate / source.every, size)
+        for part, frame in source.parts(lambda _: True):
+            writer.write(
+                np.ascontiguousarray(np.asarray(annotated(frame, images[part].boxes, taxonomy.names))[..., ::-1])
+            )
+        if not writer.isOpened():
+            raise OSError(f"{stem.name}.mp4 could not be written.")
+        return writer.release()
+    image = _upright(source, images[0])
+    if isinstance(source, Still):
+        pixels, boxes = read_upright(image.path, image.size), image.boxes
+    else:
+        size = zoomed(image.size, min(1, MOSAIC_PICTURE / max(image.size)))
+        pixels, boxes = source.overview(size), image.boxes.scaled(np.divide(size, image.size))  # type: ignore[attr-defined]
+    annotated(pixels, boxes, taxonomy.names).save(f"{stem}.jpg", quality=90)

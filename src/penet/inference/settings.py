@@ -1,0 +1,33 @@
+"""A detector's settings. conf/detector.yaml holds their defaults and meanings."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from penet.core.settings import Frozen, Share, UserPath
+
+Precision = Literal["int8", "half", "full"]  # the least that is allowed
+Runtime = Literal["auto", "openvino", "torch"]
+PRESETS: dict[str, dict[str, Any]] = {
+    "balanced": {"precision": "int8"},
+    "fast": {"precision": "int8", "closer": 0.75, "chip_score": 0.3},
+    "thorough": {"precision": "half", "chip_score": 0.1},
+}
+
+
+class DetectorSettings(Frozen):
+    fpen: UserPath
+    cpen: UserPath | None
+    preset: Literal["balanced", "fast", "thorough"]
+    min_score: Share
+    chip_score: Share | None
+    chip_overlap: Share
+    most_chips: PositiveInt | None
+    closer: Annotated[float, Field(ge=0.05, le=4)] | None
+    precision: Precision | None
+    runtime: Runtime
+
+    def chosen(self) -> dict[str, Any]:
+        """The precision and the fields of `Tuning`: the preset's, unless given."""
+        names = {"min_score", "chip_score", "chip_overlap", "most_chips", "closer", "precision"}
+        return PRESETS[self.preset] | self.model_dump(include=names, exclude_none=True)

@@ -1,0 +1,1 @@
+"""From detections in many photos to each object once, on the map."""

@@ -1,0 +1,30 @@
+"""Located objects against a register of marks: which are matched, which are missing, and which are new."""
+
+import numpy as np
+import shapely
+
+from penet.survey.locating.objects import Located
+from penet.survey.marks import Mark
+
+
+def match_register(
+    objects: list[Located], names: tuple[str, ...], marks: list[Mark], tolerance: float
+) -> dict[int, Mark]:
+    """The mark of each object that has one, the nearest pairs first.
+
+    Classes must agree, except that a mark of a class that the detector does not know may match any object.
+    """
+    feet, shapes = (
+        shapely.points(np.reshape([o.foot[:2] for o in objects], (-1, 2))),
+        np.array([m.shape for m in marks]),
+    )
+    found, listed = shapely.STRtree(shapes).query(feet, "dwithin", tolerance)
+    order = np.argsort(shapely.distance(feet[found], shapely.centroid(shapes[listed])), kind="stable")
+    known, taken, matches = {name.casefold() for name in names}, set(), {}
+    for index, number in zip(found[order].tolist(), listed[order].tolist(), strict=True):
+        name = marks[number].name.casefold()
+        agrees = name == names[objects[index].label].casefold() or name not in known
+        if agrees and index not in matches and number not in taken:
+            matches[index] = marks[number]
+            taken.add(number)
+    return matches

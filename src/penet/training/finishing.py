@@ -1,0 +1,81 @@
+"""What a finished run leaves for later steps: int8 ranges in best.ckpt, or a road mask for each training photo."""
+
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from penet.core.files import atomic, below
+from penet.core.images import read_upright, resize, zoomed
+from penet.core.labelled import LabelSet
+from penet.core.parallel import threaded_map
+from penet.core.terminal import console, track
+from penet.data_modules import DetectionDataModule, RoadDataModule
+from penet.datasets import masks
+from penet.detection.scale import LEAST_PHOTO
+from penet.detection.stages import Tuning, detect_objects, propose_chips
+from penet.evaluation import coco, coverage
+from penet.inference.bundle import Model
+from penet.inference.export import input_ranges, to_model
+from penet.inference.runtimes import on_openvino, remember_model, streams
+from penet.models import checkpoint
+from penet.models.hardware import best_device
+from penet.training.keeper import Scoring
+
+LEAST_STEPS = 100  # a shorter run is only a trial
+CALIBRATION_PIXELS = 2**21
+MOST_IMAGES, MOST_PIXELS = 64, 70e6  # of val, on which int8 is compared with floating point
+MOST_LOSS = {"fpen": 0.3, "cpen": 1.0}  # AP, and points of CPEN's gain
+
+
+def finish(folder: Path, data: DetectionDataModule, steps: int) -> None:
+    if isinstance(data, RoadDataModule):
+        _write_masks(folder, data)
+    elif steps >= LEAST_STEPS:
+        _calibrate(folder / "best.ckpt", data)
+
+
+def _calibrate(path: Path, data: DetectionDataModule) -> None:
+    network, _ = checkpoint.load_network(path, data.network)
+    crops = islice(data.crops((data.seed,)), max(4, CALIBRATION_PIXELS // data.spec.scale.crop**2))
+    ranges = input_ranges(network, torch.from_numpy(np.stack([crop[0] for crop in crops])))
+    if (model := to_model(network, ranges)) is None or model.int8 is None:
+        return
+    images = data.val_set.images
+    share = min(MOST_IMAGES / len(images), MOST_PIXELS / (data.crops_in(data.val_set) * data.spec.scale.crop**2))
+    images = tuple(image for image in images if len(image.boxes))[:: int(np.ceil(1 / share))]
+    full, small = (_score(model, int8, LabelSet(data.val_set.taxonomy, images)) for int8 in (False, True))
+    if full - small <= MOST_LOSS[data.network]:
+        content = checkpoint.read(path)
+        content["penet"]["ranges"] = ranges
+        checkpoint.write(path, content)
+    verdict = "will" if full - small <= MOST_LOSS[data.network] else "will not"
+    console.print(f"In int8 it scores {small - full:+.2f} on {len(images)} images, so prediction {verdict} use that.")
+    remember_model(path, data.network, model)
+
+
+def _score(model: Model, int8: bool, truth: LabelSet) -> float:
+    network, is_fpen = on_openvino(model, "int8" if int8 else "half", many=True), model.spec.network == "fpen"
+
+    def output(index: int) -> object:
+        size = truth.images[index].size
+        pixels = read_upright(truth.images[index].path, zoomed(size, model.spec.zoom))
+        if is_fpen:
+            return detect_objects(network, pixels, size, Tuning())
+        return propose_chips(network, pixels, size, Tuning()).windows(size, model.spec.scale.zoom)
+
+    outputs = threaded_map(output, range(len(truth.images)), streams())
+    protocol: Scoring = coco if is_fpen else coverage
+    return float(protocol.score(truth, dict(zip([i.id for i in truth.images], outputs, strict=True)))[protocol.MONITOR])
+
+
+def _write_masks(folder: Path, data: RoadDataModule) -> None:
+    network = checkpoint.load_network(folder / "best.ckpt", "road")[0].to(best_device())
+    for image in track(data.detection.train_set.images, "Writing masks"):
+        size = zoomed(image.size, min(1, LEAST_PHOTO / max(image.size)))
+        road = network.heat_maps(resize(read_upright(image.path, size), size))[..., 0] > 0.5
+        with atomic(below(folder / masks.FOLDER, image.name, ".png")) as scratch:
+            Image.fromarray(road).save(scratch)
+    console.print(f"Masks of the training photos, for MRM: masks={folder}")
