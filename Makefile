@@ -3,7 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo labels-from-pointcloud compare-labels train-cpen train-fpen predict evaluate simulate test lint
+.PHONY: help setup demo labels-from-pointcloud compare-labels train-cpen train-fpen train-road predict evaluate locate \
+	export sweep ablation simulate bench test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-24s%s\n", $$1, $$2 }' Makefile
@@ -15,7 +16,7 @@ $(READY): pyproject.toml requirements.txt scripts/setup.sh
 	bash scripts/setup.sh
 	@touch $@
 
-demo: setup ## Simulate a railway survey, then label, train, predict and score
+demo: setup ## Simulate a railway survey, then label, train, predict, score and map
 	$(BIN)/penet demo $(ARGS)
 
 labels-from-pointcloud: setup ## Turn marks and a point cloud into COCO, YOLO and VOC labels
@@ -30,11 +31,29 @@ train-cpen: setup ## Train the network that finds clusters
 train-fpen: setup ## Train the network that finds objects
 	$(BIN)/penet train fpen $(ARGS)
 
-predict: setup ## Detect objects in photos
+train-road: setup ## Train the road segmenter, and write masks for MRM
+	$(BIN)/penet train road $(ARGS)
+
+predict: setup ## Detect objects in photos, videos or orthomosaics
 	$(BIN)/penet predict $(ARGS)
 
 evaluate: setup ## Score detections against labels
 	$(BIN)/penet evaluate $(ARGS)
+
+locate: setup ## Put each detected object once on a map
+	$(BIN)/penet locate $(ARGS)
+
+export: setup ## Write one file that predicts without torch
+	$(BIN)/penet export $(ARGS)
+
+sweep: setup ## Search for good settings, through W&B or on this machine
+	$(BIN)/penet sweep $(ARGS)
+
+ablation: setup ## Measure what CPEN, the hierarchical loss and MRM each add
+	$(BIN)/penet ablation $(ARGS)
+
+bench: setup ## Time every command on a small input and on one ten times as large
+	$(BIN)/python benchmarks/commands.py $(or $(ARGS),runs/bench)
 
 simulate: setup ## Write a simulated railway survey
 	$(BIN)/penet simulate $(ARGS)

@@ -7,24 +7,21 @@ Memory is the peak of the proportional set size, summed over the command's proce
 """
 
 import json
-import os
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import laspy
 import numpy as np
-import psutil
 import shapely
+from timing import PENET, run
 
 from penet.survey.cameras import pix4d, read_project
 
 ROUNDS, COPIES, LENGTH = 3, 10, 630
 SURVEY = ["seed=7", f"length={LENGTH}", "density=455", "step=10.5", "width=5472"]  # 20 M points, 300 photos, 35 objects
-PENET = [sys.executable, "-m", "penet"]
 
 
 def shifted(features, by, start=0):
@@ -61,21 +58,6 @@ def repeat(small, large):
     (large / "objects.geojson").write_text(json.dumps(marks | {"features": features}))
 
 
-def run(command, cache, watch):
-    """Seconds; or with `watch`, which slows the command, peak megabytes."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(command, env=os.environ | {"XDG_CACHE_HOME": str(cache)}, stdout=subprocess.DEVNULL)
-    while watch and process.poll() is None:
-        try:
-            peak = max(peak, sum(p.memory_full_info().pss for p in (process, *process.children(True))))
-        except psutil.Error:
-            continue
-        time.sleep(0.02)
-    if process.wait():
-        raise SystemExit(f"failed: {command}")
-    return peak / 1e6 if watch else time.perf_counter() - start
-
-
 def one_round(folder, watch=False):
     small, large, work = folder / "small", folder / "large", folder / "work"
 
@@ -95,7 +77,7 @@ def one_round(folder, watch=False):
         "penet, one mark moved": labels(small, work / "moved.geojson"),
         "penet, ten times the survey": labels(large, large / "objects.geojson"),
     }
-    return {name: run(command, work / "cache", watch) for name, command in commands.items()}
+    return {name: run(command, work / "cache", watch)[watch] for name, command in commands.items()}
 
 
 if __name__ == "__main__":

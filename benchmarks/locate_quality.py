@@ -9,15 +9,14 @@ of `penet labels` are located too, with their ids removed.
 import csv
 import json
 import shutil
-import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 from scipy.spatial import KDTree
+from timing import command, run
 
 from penet.core.boxes import Boxes, sides
 from penet.formats import coco
@@ -27,10 +26,7 @@ LENGTH = 480
 
 
 def penet(*words, **settings):
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "penet", *words, *(f"{key}={value}" for key, value in settings.items())]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    return run(command(*words, **settings))[0]
 
 
 def spoilt(image, rng, pool):

@@ -38,7 +38,7 @@ class Crops(CropStream):
         pixels, objects, ignored = self.cut(held, rng)
         if self.spec.network == "cpen":
             objects = cluster_chips(objects.xyxy, self.spec, self.recipe.cluster, self.recipe.merge_share)
-            ignored = Boxes(ignored.xyxy, np.full(len(ignored), ANY_CLASS))
+            ignored = Boxes.of(ignored.xyxy, ANY_CLASS)
         centernet = self.recipe.box_loss == "l1"
         return pixels, *draw_targets(objects, ignored, self.channels, len(pixels), self.spec.stride, centernet)
 

@@ -1,11 +1,18 @@
 import json
 import os
+import shutil
+import socket
+import struct
+import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
+from wandb.proto import wandb_internal_pb2
 
 from penet.cli import main
 from penet.formats import coco
@@ -16,6 +23,7 @@ settings.load_profile("seeded")
 
 # A network small enough to learn coloured squares in seconds, with nothing to download.
 TINY = ["recipe.backbone=test_resnet", "recipe.pretrained=false", "recipe.width=16", "recipe.chip=96", "recipe.zoom=1"]
+TINY += ["recipe.batch_size=8", "recipe.overview=200"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -108,6 +116,88 @@ def squares(tmp_path_factory):
             Image.fromarray(pixels).save(folder / f"images/{number:07d}_{split}.jpg", quality=95)
             (folder / f"annotations/{number:07d}_{split}.txt").write_text("\n".join(rows) + "\n")
     return root
+
+
+@pytest.fixture(scope="session")
+def sequences(squares, tmp_path_factory):
+    """The training squares in UAVDT's layout, three frames a sequence. As there, only vehicles are labelled."""
+    root = tmp_path_factory.mktemp("uavdt")
+    (truth := root / "UAV-benchmark-MOTD_v1.0/GT").mkdir(parents=True)
+    photos = iter(sorted((squares / "VisDrone2019-DET-train/images").iterdir()))
+    for name in ("M0101", "M0201", "M0202", "M0203"):
+        (folder := root / "UAV-benchmark-M" / name).mkdir(parents=True)
+        rows = []
+        for frame in (3, 1, 2):
+            shutil.copy(source := next(photos), folder / f"img{frame:06d}.jpg")
+            lines = (source.parents[1] / "annotations" / f"{source.stem}.txt").read_text().split()
+            rows += [f"{frame},1,{line.removesuffix(',1,4,0,0')},1,1,1\n" for line in lines if line.endswith(",4,0,0")]
+        (truth / f"{name}_gt_whole.txt").write_text("".join(rows))
+        (truth / f"{name}_gt_ignore.txt").write_text("1,9,0,0,30,8,1,-1,-1\n" if name != "M0201" else "")
+    return root
+
+
+@pytest.fixture(scope="session")
+def wandb_log():
+    """Read a folder's one offline run back: its id, its settings, the keys it logged, and its artifacts' files."""
+
+    def records(path):  # LevelDB's log format: blocks of 32 KB, with a 7-byte header on each piece of a record
+        content, start, record = path.read_bytes(), 7, b""
+        while start + 7 <= len(content):
+            length, kind = struct.unpack_from("<HB", content, start + 4)
+            record, start = record + content[start + 7 : start + 7 + length], start + 7 + length
+            if kind in (1, 4):
+                yield wandb_internal_pb2.Record.FromString(record)
+                record = b""
+            start += -start % 32768 if -start % 32768 < 7 else 0
+
+    def read(folder):
+        (path,) = folder.glob("wandb/offline-run-*/*.wandb")
+        found = list(records(path))
+        run = next(record.run for record in found if record.HasField("run"))
+        return SimpleNamespace(
+            id=run.run_id,
+            config={item.key: json.loads(item.value_json) for item in run.config.update},
+            keys={item.key or item.nested_key[0] for record in found for item in record.history.item},
+            artifacts={
+                record.artifact.type: [entry.path for entry in record.artifact.manifest.contents]
+                for record in found
+                if record.HasField("artifact")
+            },
+        )
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The words that run the installed command."""
+    return [str(Path(sys.executable).with_name("penet"))]
+
+
+@pytest.fixture
+def torchrun():
+    """Run a command as two machines on loopback, each with one process."""
+
+    def run(*words, cwd):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        start = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
+        nodes = [
+            subprocess.Popen(
+                [*start, f"--master-port={port}", f"--node-rank={rank}", "-m", "penet", *map(str, words)],
+                cwd=cwd,
+                env=os.environ | {"OMP_NUM_THREADS": "1"},
+            )
+            for rank in range(2)
+        ]
+        try:
+            assert [node.wait(300) for node in nodes] == [0, 0]
+        finally:
+            for node in nodes:
+                node.terminate()
+
+    return run
 
 
 @pytest.fixture(scope="session")

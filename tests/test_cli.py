@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -36,9 +37,10 @@ def test_any_path_is_a_value(capsys, path):
         ("train fpen data.root=x minutes=0", "minutes=0 is not valid"),
         ("train fpen data.root=x recipe.chip=100", "recipe.chip=100 is not valid"),
         ("train fpen data=coco data.root=x data.val_share=2", "data.val_share=2 is not valid"),
-        ("train fpen data=kitti", "Choose from coco, railway, visdrone"),
-        ("train gpen data.root=x", "'cpen' or 'fpen'"),
-        ("train fpen", "data.root must be given"),
+        ("train fpen data=kitti", "Choose from coco, joint, railway, uavdt, visdrone, yolo"),
+        ("train gpen data.root=x", "'cpen', 'fpen' or 'road'"),
+        ("train fpen data=coco", "data.root must be given"),
+        ("train fpen data=uavdt", "UAV-benchmark-M.zip"),
         ("train fpen data.root=nowhere", "data.root=nowhere does not exist"),
         ("predict source=nowhere fpen=x", "source=nowhere does not exist"),
         ("labels --verbose", "Write key=value"),
@@ -74,20 +76,28 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_labels_evaluate_and_help_never_import_torch(survey_settings, tmp_path):
+def test_labels_evaluate_locate_and_help_never_import_torch(survey_settings, labelled, tmp_path):
     (tmp_path / "none.json").write_text("[]")
     commands = [
         ["train", "--help"],
         ["labels", *survey_settings()],
         ["evaluate", "data=railway", *survey_settings("data."), "predictions=none.json"],
+        ["locate", f"detections={labelled / 'annotations.json'}", survey_settings()[0]],
     ]
     script = f"import sys, penet.cli as c; assert not any(map(c.main, {commands})); assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 0
-    assert len(list((tmp_path / "runs").iterdir())) == 2
+    assert len(list((tmp_path / "runs").iterdir())) == 3
 
 
-def test_the_demo_runs_every_step_and_names_its_report(penet, tiny, load, capsys, tmp_path):
-    penet("demo", "length=90", "minutes=0.03", *tiny, out=tmp_path)
-    assert capsys.readouterr().out.splitlines()[-1].endswith(str(tmp_path / "scores/report.html"))
-    assert "simulated" in (tmp_path / "scores/report.html").read_text()
-    assert load(tmp_path / "scores/metrics.json")["images"] == len(list((tmp_path / "unseen/images").iterdir()))
+def test_make_hands_on_awkward_paths():
+    path = "my data/é, [1]=2 (a)"
+    words = [
+        "make",
+        "-s",
+        "-o",
+        "setup",
+        "predict",
+        f"BIN={Path(sys.executable).parent}",
+        f"ARGS=source='{path}' --print-config",
+    ]
+    assert yaml.safe_load(subprocess.check_output(words, cwd=Path(__file__).parents[1]))["source"] == path

@@ -1,6 +1,8 @@
 import json
 import shutil
+import weakref
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -12,9 +14,9 @@ from penet import config
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.images import read_image
-from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
+from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
-from penet.data_modules import CocoDataModule, RailwayDataModule, VisDroneDataModule
+from penet.data_modules import CocoDataModule, RailwayDataModule, VisDroneDataModule, stream
 from penet.data_modules.crops import Crops
 from penet.datasets.coco import Coco
 from penet.datasets.splits import by_place, select, stored_parts
@@ -196,9 +198,18 @@ def test_boxes_stay_on_their_objects_through_cropping_and_augmentation(squares, 
         assert (images[batch, 4 * row + 2, 4 * column + 2].argmax(1) == channel).float().mean() > 0.9
 
 
-def test_ignored_regions_reach_the_crop_as_such(squares):
-    data = VisDroneDataModule("fpen", config.option(Recipe, "recipe", "fast", zoom=0.5), root=squares)
+def test_ignored_regions_reach_the_crop_with_their_class(squares):
+    recipe = config.option(Recipe, "recipe", "fast", zoom=0.5, crop=256)
+    data = VisDroneDataModule("fpen", recipe, root=squares)
     image = replace(data.train_set.images[0], ignored=Boxes(np.array([[0.0, 0, 99, 99]]), np.array([3])))
-    crops = Crops(data.train_set, data.spec, data.recipe, (0,))
-    _, boxes = crops.cut(image, read_image(image.path), np.random.default_rng(0))
-    assert boxes.labels.tolist() == [*image.boxes.labels, ANY_CLASS]
+    crops, rng = Crops(data.train_set, data.spec, data.recipe, (0,)), np.random.default_rng(0)
+    _, objects, ignored = crops.cut(crops.prepare(image, read_image(image.path), rng), rng)
+    assert (objects.labels.tolist(), ignored.labels.tolist()) == (image.boxes.labels.tolist(), [3])
+
+
+def test_the_loader_holds_a_bounded_weight_of_photos(squares, monkeypatch):
+    monkeypatch.setattr(stream, "MOST_BYTES", 3 * 250 * 390 * 3)
+    crops, held = VisDroneDataModule("fpen", root=squares).crops((0,)), weakref.WeakSet()
+    hold = crops.hold
+    monkeypatch.setattr(crops, "hold", lambda rng: held.add(one := hold(rng)) or one)
+    assert 3 <= max(len(held) for _ in islice(crops, 200)) <= 4

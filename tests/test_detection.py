@@ -6,13 +6,18 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from torchvision.ops import batched_nms
 
+from penet import config
 from penet.core.boxes import Boxes, centres, share_inside, sides
+from penet.core.images import size_of, turned
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
-from penet.detection import stages
-from penet.detection.chips import covered_area, grid, non_maximum_merge, recentre, refine_positions
+from penet.detection import packing, stages
+from penet.detection.chips import covered_area, grid, grown, non_maximum_merge, recentre, refine_positions
 from penet.detection.fusion import non_maximum_suppression
+from penet.detection.network import Network
+from penet.detection.recipe import Recipe
 from penet.detection.scale import Scale, fit_scale
+from penet.detection.spec import Spec
 from penet.detection.targets import draw_targets
 from penet.formats.visdrone import TAXONOMY
 
@@ -68,34 +73,93 @@ def test_nms_equals_torchvision(seed):
     np.testing.assert_array_equal(non_maximum_suppression(boxes, 0.3).xyxy, boxes.xyxy[kept])
 
 
-def bright_blobs(windows, min_score):
+def bright_blobs(images, min_score):
     """A perfect network: it reports whatever it sees of each object, even a part."""
-    found = []
-    for window in windows:
-        blobs = ndimage.find_objects(ndimage.label(window[..., 0] > 127)[0])
-        xyxy = np.reshape([(x.start, y.start, x.stop, y.stop) for y, x in blobs], (-1, 4)).astype(float)
-        found.append(Boxes(xyxy, np.zeros(len(xyxy), int), np.full(len(xyxy), 0.9)))
-    return found
+    rows = [
+        (index, x.start, y.start, x.stop, y.stop)
+        for index, image in enumerate(images)
+        for y, x in ndimage.find_objects(ndimage.label(image[..., 0] > 150)[0])
+    ]
+    rows = np.reshape(rows, (-1, 5)).astype(int)
+    return np.pad(rows[:, :1], ((0, 0), (0, 3))), rows[:, 1:] - 2.0, np.full(len(rows), 0.9)
+
+
+def perfect(scale, **caps):
+    return Network(Spec("fpen", "", 16, 8, 4, False, Taxonomy.flat("a"), scale, **caps), bright_blobs, 16)
+
+
+def picture(truth, size=(900, 600)):
+    pixels = np.zeros((size[1], size[0], 3), np.uint8)
+    for x1, y1, x2, y2 in truth:
+        pixels[y1:y2, x1:x2] = 255
+    return pixels
+
+
+def in_order(xyxy):
+    return xyxy[np.lexsort((xyxy[:, 1].round(-1), xyxy[:, 0].round(-1)))]
+
+
+TRUTH = np.array([[0, 0, 24, 24], [96, 60, 120, 84], [184, 96, 216, 128], [300, 200, 620, 380], [872, 572, 900, 600]])
+FIXED = np.array([[0, 0, 200, 200], [150.5, 40.5, 350.5, 240.5], [700, 400, 900, 600]])
+FITTED = stages.Chips(grown(TRUTH[[0, 1, 2, 4]], 12.0), grown(TRUTH[[3]], 30.0))
 
 
 @pytest.mark.parametrize("zoom", [0.5, 1.0, 1.3])
-@pytest.mark.parametrize("chips", [None, [], [[0, 0, 200, 200], [150.5, 40.5, 350.5, 240.5], [700, 400, 900, 600]]])
+@pytest.mark.parametrize("chips", [None, stages.Chips(FIXED[:0]), stages.Chips(FIXED), FITTED])
 def test_every_object_is_found_once_and_whole(monkeypatch, zoom, chips):
     monkeypatch.setattr(stages, "WINDOW", 420)
-    truth = np.array(
-        [[0, 0, 24, 24], [96, 60, 120, 84], [184, 96, 216, 128], [300, 200, 620, 380], [872, 572, 900, 600]]
-    )
-    pixels = np.zeros((600, 900, 3), np.uint8)
-    for x1, y1, x2, y2 in truth:
-        pixels[y1:y2, x1:x2] = 255
-    chips = None if chips is None else np.reshape(chips, (-1, 4)).astype(float)
-    found = stages.detect_objects(bright_blobs, pixels, (900, 600), Scale(zoom, 0.25, 192), chips)
-    np.testing.assert_allclose(found.xyxy[np.argsort(found.xyxy[:, 0])], truth, atol=2.1)
+    network = perfect(Scale(zoom, 0.25, 192, 128))
+    found = stages.detect_objects(network, picture(TRUTH), (900, 600), stages.Tuning(), chips)
+    np.testing.assert_allclose(in_order(found.xyxy), TRUTH, atol=2.1)
+
+
+@given(seeds)
+def test_a_crowd_in_packed_chips_comes_back_object_by_object(seed):
+    rng = np.random.default_rng(seed)
+    cells = np.argwhere(rng.random((100, 60)) < np.kron(rng.random((10, 6)) < 0.15, np.full((10, 10), 0.9)))
+    truth = np.hstack([20 * cells, 20 * cells + 17])  # neighbours 3 px apart, and often more than 500
+    chips = stages.Chips(grown(truth, 12.0), np.zeros((0, 4)))
+    network, pixels = perfect(Scale(1, 0.5, 192, 128)), picture(truth, (2000, 1200))
+    found = stages.detect_objects(network, pixels, (2000, 1200), stages.Tuning(), chips)
+    np.testing.assert_allclose(in_order(found.xyxy), in_order(truth))
+
+
+@given(seeds)
+def test_windows_hold_their_chips_and_lie_apart_on_their_sheets(seed):
+    chips = random_boxes(seed, most=300, extent=3000).clipped((3010, 2500)).xyxy
+    if not len(chips := chips[sides(chips).min(1) > 0]):
+        return
+    windows = packing.enclose(chips, (3010, 2500))
+    assert (share_inside(chips[:, None], windows).max(1) > 0.9999).all()
+    sheets = packing.pack(windows)
+    assert sorted(np.concatenate([sheet.members for sheet in sheets])) == list(range(len(windows)))
+    for sheet in sheets:
+        placed = np.hstack([sheet.corners, sheet.corners + sides(windows[sheet.members])])
+        assert (placed[:, 2:] <= sheet.size).all()
+        assert covered_area(placed) == sides(placed).prod(1).sum()
+
+
+def test_the_papers_fusion_joins_halves_and_keeps_its_caps():
+    truth = np.array([[170, 50, 215, 90], *([20 + 14 * n, 120, 30 + 14 * n, 130] for n in range(6))])
+    chips, scale = stages.Chips(np.array([[0.0, 0, 192, 192], [192, 0, 384, 192]])), Scale(1, 1, 192, 128)
+
+    def detect(**caps):
+        return stages.detect_objects(perfect(scale, **caps), picture(truth), (900, 600), stages.Tuning(), chips)
+
+    np.testing.assert_allclose(in_order(detect().xyxy), in_order(truth))
+    assert (len(detect(most_in_chip=3)), len(detect(most_objects=2))) == (3, 2)
+
+
+@given(st.sampled_from([[[0, 1], [1, 0]], [[0, -1], [1, 0]], [[-1, 0], [0, -1]], [[0, 1], [-1, 0]], [[1, 0], [0, -1]]]))
+def test_boxes_turn_with_their_pixels(turn):
+    boxes, turn = Boxes(TRUTH[1:2].astype(float), np.zeros(1, int)), np.array(turn)
+    pixels = turned(picture(TRUTH[1:2]), turn)
+    np.testing.assert_array_equal(pixels, picture(boxes.turned(turn, (900, 600)).xyxy.astype(int), size_of(pixels)))
 
 
 def test_an_object_peaks_on_its_class_and_its_parent():
     van = Boxes(np.array([[20.0, 8, 32, 28]]), np.array([TAXONOMY.names.index("van")]))
-    targets = draw_targets(van, np.zeros((0, 4)), TAXONOMY.channels, 64, 4)
+    targets = draw_targets(van, Boxes.empty(), TAXONOMY.channels, 64, 4)
     assert targets.heat.shape == (16, 16, 14)
     assert np.argwhere(targets.heat == 1).tolist() == [[4, 6, 4], [4, 6, 13]]
     assert targets.weight.sum() == pytest.approx(1)
@@ -105,7 +169,8 @@ def test_an_object_peaks_on_its_class_and_its_parent():
 
 def test_ignored_cells_are_not_counted_except_around_a_labelled_object():
     boxes = Boxes(np.array([[4.0, 4, 16, 16]]), np.zeros(1, int))
-    counted = draw_targets(boxes, np.array([[0.0, 0, 32, 64]]), np.eye(1, dtype=bool), 64, 4).counted
+    ignored = Boxes(np.array([[0.0, 0, 32, 64]]), np.array([-1]))
+    counted = draw_targets(boxes, ignored, np.eye(1, dtype=bool), 64, 4).counted
     assert counted[2, 2]
     assert counted[:, 8:].all()
     assert not counted[6:, :8].any()
@@ -116,6 +181,6 @@ def test_ignored_cells_are_not_counted_except_around_a_labelled_object():
 )
 def test_sizes_follow_the_boxes(box, photo, zooms):
     image = LabelledImage(1, "a", None, photo, Boxes(np.array([[0.0, 0, *box]]), np.zeros(1, int)))
-    scale = fit_scale(LabelSet(Taxonomy.flat("a"), (image,)))
+    scale = fit_scale(LabelSet(Taxonomy.flat("a"), (image,)), config.option(Recipe, "recipe", "fast"))
     assert zooms[0] < scale.zoom < zooms[1]
     assert max(box) * scale.zoom < scale.crop

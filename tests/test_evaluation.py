@@ -10,9 +10,11 @@ from penet import config
 from penet.core.boxes import Boxes
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
+from penet.datasets.uavdt import Uavdt
 from penet.datasets.visdrone import VisDrone
 from penet.evaluation import coco as protocol
-from penet.evaluation import coverage
+from penet.evaluation import coverage, uavdt, visdrone
+from penet.evaluation.analysis import Analysis
 from penet.formats import coco
 
 
@@ -124,3 +126,68 @@ def test_predictions_on_a_whole_survey_score_any_split(penet, load, labelled, tm
     metrics = load(penet(*words, out=tmp_path / "out") / "metrics.json")
     assert metrics["AP"] == 100
     assert (metrics["images"] == len(content["images"])) == (split == "all")
+
+
+def test_ids_that_are_shifted_within_their_range_are_noticed(refused, perfect, words):
+    assert "Subtract 1" in refused(*words(as_results(perfect, category_shift=1)))
+
+
+@pytest.mark.parametrize("name", ["visdrone", "uavdt"])
+def test_no_detections_score_0_and_a_submission_scores_as_its_source(penet, load, squares, sequences, tmp_path, name):
+    root = {"visdrone": squares, "uavdt": sequences}[name]
+    truth, rng = (
+        config.option({"visdrone": VisDrone, "uavdt": Uavdt}[name], "data", name, root=root).load("val"),
+        np.random.default_rng(0),
+    )
+    results = coco.to_dict(truth)["annotations"]
+    results = [
+        r | {"score": rng.random(), "bbox": np.add(r["bbox"], rng.uniform(-2, 2, 4).round(2)).tolist()} for r in results
+    ]
+    words, scores = ("evaluate", f"data={name}", f"data.root={root}", f"protocol={name}"), []
+    for content in ([], results):
+        (tmp_path / "results.json").write_text(json.dumps(content))
+        scores.append(
+            load(penet(*words, f"predictions={tmp_path / 'results.json'}", out=tmp_path / "a") / "metrics.json")
+        )
+    again = load(penet(*words, f"predictions={tmp_path / 'a/submission'}", out=tmp_path / "b") / "metrics.json")
+    assert (scores[0]["AP"], scores[0]["protocol"]) == (0, name)
+    assert 0 < scores[1]["AP"] == again["AP"] < 100
+    assert f"AP ({name})" in (tmp_path / "b/report.html").read_text()
+
+
+def image_with(true, found, ignored=(), number=1, group=""):
+    """Rows are a box's x1, y1, x2, y2 and label; a detection's have its score too."""
+    true, found, ignored = np.reshape(true, (-1, 5)), np.reshape(found, (-1, 6)), np.reshape(ignored, (-1, 4))
+    boxes, regions = Boxes(true[:, :4] * 1.0, true[:, 4].astype(int)), Boxes(ignored * 1.0, np.full(len(ignored), -1))
+    image = LabelledImage(number, "a", None, (100, 100), boxes, regions, group)
+    return image, Boxes(found[:, :4], found[:, 4].astype(int), found[:, 5])
+
+
+def scored(protocol, *pairs):
+    truth = LabelSet(Taxonomy.flat("ab"), tuple(image for image, _ in pairs))
+    return protocol.score(truth, {image.id: found for image, found in pairs})
+
+
+def test_visdrone_drops_what_is_half_ignored_and_weighs_classes_by_their_images():
+    hidden, shown = [60, 60, 70, 70], [10, 10, 20, 20]
+    first = image_with([[*shown, 0], [*hidden, 0]], [[62, 80, 70, 90, 0, 0.9], [*shown, 0, 0.5]], [[50, 50, 99, 99]])
+    second = image_with([[*shown, 0], [*hidden, 1]], [[*shown, 0, 0.4]], number=2)
+    metrics = scored(visdrone, first, second)
+    assert (metrics["classes"]["a"]["AP"], metrics["classes"]["b"]["AP"]) == (100, 0)
+    assert metrics["AP"] == metrics["AR1"] == pytest.approx(200 / 3, abs=1e-3)
+
+
+@pytest.mark.parametrize(("left", "group", "expected"), [(51, "M0101", 100), (50, "M0101", 50), (51, "M0801", 50)])
+def test_uavdt_drops_only_what_is_strictly_inside_an_ignore_area(left, group, expected):
+    found = [[left, 60, 70, 70, 0, 0.9], [10, 10, 20, 20, 1, 0.5]]
+    assert scored(uavdt, image_with([[10, 10, 20, 20, 0]], found, [[50, 50, 99, 99]], group=group))["AP"] == expected
+
+
+def test_the_analysis_tells_confusions_from_misses_and_false_alarms():
+    true = [[0, 0, 9, 9, 0], [20, 0, 29, 9, 0], [40, 0, 49, 9, 0], [60, 0, 69, 9, 1], [80, 0, 99, 19, 1]]
+    found = [[*true[0], 0.9], [*true[1], 0.6], [*true[2][:4], 1, 0.8], [*true[3], 0.7], [0, 50, 9, 59, 0, 0.65]]
+    image, boxes = image_with(true, [*found, [0, 70, 9, 79, 0, 0.1]])
+    analysis = Analysis(LabelSet(Taxonomy.flat("ab"), (image,)), {1: boxes}, protocol)
+    assert [curve.threshold for curve in analysis.curves.values()] == [0.6, 0.7]
+    assert analysis.confusion().tolist() == [[2, 1, 0], [0, 1, 1], [1, 0, 0]]
+    assert (analysis.misses.tolist(), analysis.false_alarms.tolist()) == ([4], [4])

@@ -25,8 +25,8 @@ def read(path, frame=POLAND, **changes):
     """As for a cloud of 200 m around X, Y."""
     frame, bounds = parse_frame(frame, "test"), np.array([[X - 100, Y - 100, 0], [X + 100, Y + 100, 50]])
     cloud = Reconciled(frame, [Tile(path, frame, bounds)], bounds, [], None)
-    survey = SimpleNamespace(**{"objects": path, "class_field": "class", "id_field": "id", "layers": None} | changes)
-    return [(m.id, m.name, *m.shape.centroid.coords[0]) for m in read_marks(survey, cloud)[0]]
+    survey = SimpleNamespace(**{"class_field": "class", "id_field": "id", "layers": None} | changes)
+    return [(m.id, m.name, *m.shape.centroid.coords[0]) for m in read_marks(path, survey, cloud)[0]]
 
 
 def geojson(path, *features):
@@ -79,13 +79,32 @@ def test_missing_ids_are_filled_in_and_letter_case_makes_no_new_class(tmp_path):
     assert [row[:2] for row in read(geojson(tmp_path / "m.geojson", *rows), None)] == [(2, "Pole"), (1, "Pole")]
 
 
+def test_a_repeated_row_is_one_mark_and_a_repeated_id_two(tmp_path):
+    (tmp_path / "m.csv").write_text("id,class,x,y\n4,a,1,1\n4,a,1,1\n4,a,2,2\n4-2,a,3,3\n4,a,4,4\n")
+    assert [(row[0], row[2]) for row in read(tmp_path / "m.csv", None)] == [(4, 1), ("4-3", 2), ("4-2", 3), ("4-4", 4)]
+
+
+@pytest.mark.filterwarnings("ignore:'crs' was not provided")
+def test_a_shapefile_with_no_prj_with_heights_and_with_parts(tmp_path):
+    parts = shapely.MultiPolygon([shapely.box(X - 3, Y - 1, X - 1, Y + 1), shapely.box(X + 1, Y - 1, X + 3, Y + 1)])
+    shapes, names = shapely.to_wkb([shapely.force_3d(parts, 9)]), [np.array(["bramka żółta"], object)]
+    pyogrio.raw.write(tmp_path / "m.shp", shapes, names, ["CLASS"], geometry_type="MultiPolygon Z")
+    assert read(tmp_path / "m.shp") == [(1, "bramka żółta", X, Y)]
+
+
+def test_a_feature_that_gdal_would_skip_is_noticed(tmp_path):
+    path = geojson(tmp_path / "m.geojson", *(({"class": "a"}, shapely.Point(n, n)) for n in range(3)))
+    path.write_text(path.read_text().replace('"Feature"', '"Featur"', 1))
+    with pytest.raises(UserError, match="lack"):
+        read(path, None)
+
+
 @pytest.mark.parametrize(
     ("features", "message"),
     [
         ([], "holds no marks"),
         ([({"kind": "pole"}, shapely.Point(1, 1))], "no field 'class'.*class_field=.*kind"),
         ([({"class": "a"}, shapely.Point(1, 1)), ({"class": None}, shapely.Point(2, 2))], "feature 2.*empty"),
-        ([({"class": "pole", "id": 4}, shapely.Point(1, 1))] * 2, "id 4 for more than one"),
         ([({"class": "pole"}, shapely.LineString([(0, 0), (1, 1)]))], "LineString"),
         ([({"class": "pole"}, None)], "no usable position"),
         ([({"class": "pole"}, shapely.Point(X, Y))], "longitude and latitude, but holds other"),

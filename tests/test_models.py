@@ -1,4 +1,5 @@
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from penet.models.network import CentreNetwork
 
 
 def spec(backbone="test_resnet", stride=4):
-    return Spec("fpen", backbone, 16, 16, stride, True, TAXONOMY, Scale(1.0, 0.5, 96))
+    return Spec("fpen", backbone, 16, 16, stride, True, TAXONOMY, Scale(1.0, 0.5, 96, 64))
 
 
 @pytest.mark.parametrize("stride", [4, 16])
@@ -24,18 +25,18 @@ def spec(backbone="test_resnet", stride=4):
 )
 def test_any_timm_backbone_gives_maps_at_the_stride(backbone, stride):
     network = CentreNetwork(spec(backbone, stride)).eval()
-    network.backbone.freeze_stem()
+    network.backbone.freeze(first_stage=False)
     assert 0 < sum(not parameter.requires_grad for parameter in network.parameters()) <= 4
     logits, codes = network(torch.zeros(2, 64, 96, 3, dtype=torch.uint8))
     assert (logits.shape, codes.shape) == ((2, 64 // stride, 96 // stride, 14), (2, 64 // stride, 96 // stride, 4))
-    (boxes,) = network.find(np.zeros((1, 37, 53, 3), np.uint8), 0.0)
+    (boxes,) = network.runnable().find(np.zeros((1, 37, 53, 3), np.uint8), 0.0)
     assert len(boxes)
     assert TAXONOMY.names.index("others") not in boxes.labels
 
 
 @pytest.mark.parametrize("heat_loss", [focal_loss, quality_loss])
 def test_ignored_cells_get_no_gradient(heat_loss):
-    logits, counted = torch.zeros(1, 4, 4, 2, requires_grad=True), torch.ones(1, 4, 4, dtype=torch.bool)
+    logits, counted = torch.zeros(1, 4, 4, 2, requires_grad=True), torch.ones(1, 4, 4, 2, dtype=torch.bool)
     counted[0, :2] = False
     target = torch.zeros(1, 4, 4, 2)
     target[0, 3, 3, 1] = 1
@@ -47,7 +48,7 @@ def test_ignored_cells_get_no_gradient(heat_loss):
 def test_a_checkpoint_is_plain_and_complete(trained):
     for name in ("best.ckpt", "last.ckpt"):
         header = torch.load(trained["fpen"] / name, weights_only=True)["penet"]
-        assert header["version"] == 1
+        assert header["version"] == 2
         assert header["spec"]["taxonomy"]["names"][3] == "car"
         assert header["spec"]["scale"]["chip"] == 96
     best, last = (checkpoint.load_network(trained["fpen"] / name, "fpen")[0] for name in ("best.ckpt", "last.ckpt"))
@@ -59,16 +60,34 @@ def test_a_checkpoint_of_format_1_keeps_its_meaning(tmp_path):
     taxonomy = {"names": ["a", "b"], "ids": [3, 7], "parents": ["p", "p"], "scored": [True, True]}
     plain = {"network": "fpen", "backbone": "resnet18", "depth": 16, "width": 8, "stride": 4, "hierarchy": True}
     plain |= {"taxonomy": taxonomy, "scale": {"zoom": 1.0, "overview": 0.5, "chip": 96}}
-    weights = CentreNetwork(Spec.from_plain(plain)).state_dict(prefix="network.")
+    weights = CentreNetwork(Spec.from_plain(today := plain | {"scale": plain["scale"] | {"crop": 64}})).state_dict(
+        prefix="network."
+    )
     for name, tensor in weights.items():
         if tensor.ndim == 4 and not name.endswith(("mean", "std")):
             rng = np.random.RandomState(zlib.crc32(name.encode()))
             tensor.copy_(torch.tensor(rng.normal(0, tensor[0].numel() ** -0.5, tensor.shape)))
     torch.save({"penet": {"version": 1, "spec": plain}, "state_dict": weights}, tmp_path / "v1.ckpt")
-    network, loaded = checkpoint.load_network(tmp_path / "v1.ckpt", "fpen")
-    (boxes,) = network.find(np.random.RandomState(0).randint(256, size=(1, 48, 64, 3), dtype=np.uint8), 0.0)
-    assert loaded.to_plain() == plain
+    network, _ = checkpoint.load_network(tmp_path / "v1.ckpt", "fpen")
+    later = {"fitted": False, "voting": True, "most_chips": None, "most_in_chip": None, "most_objects": None}
+    assert network.spec.to_plain() == today | later  # and this pins format 2
+    network.spec = replace(network.spec, voting=False)
+    (boxes,) = network.runnable().find(np.random.RandomState(0).randint(256, size=(1, 48, 64, 3), dtype=np.uint8), 0.0)
     assert [*boxes.xyxy[0], 100 * boxes.scores[0]] == pytest.approx([41.05, 0.33, 57.86, 38.97, 3.55], abs=0.02)
+
+
+def test_freezing_the_first_stage_leaves_the_later_ones():
+    network = CentreNetwork(spec("resnet18"))
+    network.backbone.freeze(first_stage=True)
+    frozen = {name.split(".")[2] for name, parameter in network.named_parameters() if not parameter.requires_grad}
+    assert frozen == {"conv1", "bn1", "layer1"}
+
+
+def test_folding_batch_norm_changes_no_output(trained):
+    network, images = checkpoint.load_network(trained["fpen"] / "best.ckpt", "fpen")[0], torch.full((1, 64, 64, 3), 90)
+    before = network(images)[0]
+    assert not any(type(layer) is torch.nn.BatchNorm2d for layer in network.fold().modules())
+    torch.testing.assert_close(network(images)[0], before, atol=1e-3, rtol=1e-3)
 
 
 class Payload:
@@ -92,7 +111,11 @@ def test_unusable_checkpoints_are_refused(trained, squares, refused, tmp_path):
 
     (tmp_path / "cut.ckpt").write_bytes((trained["fpen"] / "best.ckpt").read_bytes()[:5000])
     torch.save({"state_dict": {}}, tmp_path / "foreign.ckpt")
-    torch.save({"penet": {"version": 2}}, tmp_path / "future.ckpt")
+    torch.save({"penet": {"version": 3}}, tmp_path / "future.ckpt")
+    flipped = bytearray((trained["fpen"] / "best.ckpt").read_bytes())
+    flipped[len(flipped) // 2 : len(flipped) // 2 + 999] = bytes(999)
+    (tmp_path / "flipped.ckpt").write_bytes(flipped)
+    assert "damaged" in message(tmp_path / "flipped.ckpt")
     assert "cut.ckpt cannot be read" in message(tmp_path / "cut.ckpt")
     assert "not a penet checkpoint" in message(tmp_path / "foreign.ckpt")
     assert "newer penet" in message(tmp_path / "future.ckpt")

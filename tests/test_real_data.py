@@ -8,10 +8,12 @@ import laspy
 import numpy as np
 import pytest
 import shapely
+from PIL import Image
 from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 
 from penet.core.errors import UserError
+from penet.datasets.masks import photos_with_masks, read_mask
 from penet.formats import visdrone
 from penet.survey import clouds
 from penet.survey.camera import moved
@@ -256,3 +258,30 @@ def test_the_coco_protocol_reproduces_the_reference_scores(real_data, penet, loa
 def test_odd_annotation_files_lose_no_row(real_data):
     for path in (real_data / "visdrone-odd-annotations").glob("*.txt"):
         assert len(visdrone.read_rows(path)) == len(path.read_text().split())
+
+
+def test_visdrone_scores_equal_the_official_toolkits(penet, load, real_data, tmp_path):
+    words = f"data.root={real_data / 'visdrone'}", f"predictions={real_data / 'visdrone-detections'}"
+    metrics = load(penet("evaluate", *words, "protocol=visdrone", out=tmp_path) / "metrics.json")
+    expected = {
+        "AP": 7.255,
+        "AP50": 18.5141,
+        "AP75": 4.5972,
+        "AR1": 0.298,
+        "AR10": 2.6684,
+        "AR100": 13.6932,
+        "AR500": 16.8721,
+    }
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected, abs=0.005)
+
+
+def test_uavdt_scores_equal_the_official_toolkits(penet, load, real_data, tmp_path):
+    words = "data=uavdt", f"data.root={real_data / 'uavdt'}", f"predictions={real_data / 'uavdt/detections'}"
+    metrics = load(penet("evaluate", *words, "protocol=uavdt", out=tmp_path) / "metrics.json")
+    assert (metrics["AP"], metrics["split"]) == (pytest.approx(61.1968, abs=0.005), "test")
+
+
+def test_an_aeroscapes_mask(real_data):
+    ((photo, mask),) = photos_with_masks(real_data / "aeroscapes").items()
+    assert photo.suffix == ".jpg"
+    assert (read_mask(mask) == (np.asarray(Image.open(mask)) == 10)).all()

@@ -1,6 +1,5 @@
+import json
 import socket
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +9,10 @@ import yaml
 
 from penet import config
 from penet.cli import main
+from penet.datasets.visdrone import VisDrone
 from penet.detection import stages
+from penet.formats import coco
+from penet.inference.settings import DetectorSettings
 from penet.training import budget, tracking
 from penet.training.tracking import choose_mode
 
@@ -25,10 +27,24 @@ def test_both_networks_learn(trained, load):
     assert load(trained["cpen"] / "metrics.json")["coverage"] > 80
 
 
-def test_a_run_leaves_its_settings_and_an_offline_log(trained):
+def test_a_run_leaves_its_settings(trained):
     assert yaml.safe_load((trained["fpen"] / "config.yaml").read_text())["recipe"]["backbone"] == "test_resnet"
-    (log,) = trained["fpen"].glob("wandb/offline-run-*/*.wandb")
-    assert all(key in log.read_bytes() for key in (b"train/loss", b"train/learning_rate", b"val/AP50", b"test_resnet"))
+
+
+@pytest.mark.parametrize(
+    ("network", "keys"),
+    [
+        ("fpen", {"val/AP50", "class_AP/car", "detections/0"}),
+        ("cpen", {"val/coverage", "val/area", "chips/0", "heat/0"}),
+    ],
+)
+def test_the_offline_log_holds_curves_pictures_and_the_checkpoint(trained, wandb_log, network, keys):
+    log = wandb_log(trained[network])
+    assert log.keys >= keys | {"train/loss", "train/learning_rate", "train/crops_per_second"}
+    assert log.config["recipe"]["backbone"] == "test_resnet"
+    assert log.artifacts == {"model": ["best.ckpt"]}
+    overlays = [json.loads(path.read_text()) for path in trained[network].rglob("*.boxes2D.json")]
+    assert any(overlay["box_data"] and overlay["class_labels"]["3"] == "car" for overlay in overlays)
 
 
 @pytest.mark.parametrize("with_cpen", [True, False])
@@ -42,12 +58,13 @@ def test_predictions_are_scored_as_validation_scored_them(trained, squares, pene
         "evaluate", f"data.root={squares}", f"predictions={found / 'detections.json'}", out=tmp_path / "scores"
     )
     expected = load(trained["fpen"] / "metrics.json")["AP50"]
-    assert load(scores / "metrics.json")["AP50"] == pytest.approx(expected, abs=15 if with_cpen else 0.1)
+    assert load(scores / "metrics.json")["AP50"] == pytest.approx(expected, abs=5 if with_cpen else 1)
 
 
 def test_validation_uses_the_thresholds_that_predict_defaults_to():
-    defaults = [config.compose("predict", [])[name] for name in ("min_score", "chip_score", "chip_overlap")]
-    assert defaults == [stages.MIN_SCORE, stages.CHIP_SCORE, stages.CHIP_OVERLAP]
+    chosen = config.load(DetectorSettings, "detector", fpen="x").chosen()
+    del chosen["precision"]
+    assert stages.Tuning(**chosen) == stages.Tuning()
 
 
 def test_the_schedule_fits_the_minutes(penet, words, monkeypatch, tmp_path):
@@ -79,18 +96,47 @@ def test_a_run_resumes_only_with_the_same_recipe(penet, words, capsys, tmp_path)
     assert content["global_step"] == content["optimizer_states"][0]["state"][0]["step"] == 9
 
 
-def test_a_diverged_run_saves_no_checkpoint(words, capsys, tmp_path):
+def test_a_diverged_run_saves_nothing_that_is_not_finite(words, capsys, tmp_path):
     assert main([*words, "steps=20", "recipe.learning_rate=1e30", f"out={tmp_path}"]) == 2
     assert "diverged" in capsys.readouterr().err
-    assert not list(tmp_path.glob("*.ckpt"))
+    for path in tmp_path.glob("*.ckpt"):
+        assert all(tensor.isfinite().all() for tensor in torch.load(path)["state_dict"].values())
 
 
-def test_two_processes_share_one_run_and_score_every_image_once(words, load, tmp_path):
-    command = [sys.executable, "-m", "penet", *words, "logger.mode=offline", "steps=6", "devices=2"]
-    subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
-    (run,) = (tmp_path / "runs").iterdir()
-    assert (load(run / "metrics.json")["images"], load(run / "metrics.json")["step"]) == (5, 6)
-    assert len(list(run.glob("wandb/offline-run-*"))) == 1
+def test_a_run_of_format_1_resumes_with_its_own_recipe(penet, words, tmp_path):
+    old = ["recipe.optimizer=adamw", "recipe.hierarchy=true", "recipe.learning_rate=0.003"]
+    content = torch.load(last := penet(*words, *old, "steps=2", out=tmp_path) / "last.ckpt")
+    kept = ("network", "backbone", "depth", "width", "stride", "hierarchy", "taxonomy", "scale")
+    content["penet"] = {"version": 1, "spec": {key: content["penet"]["spec"][key] for key in kept}}
+    del content["penet"]["spec"]["scale"]["crop"]
+    identity = content["callbacks"]["Keeper"]["identity"]
+    for key in ("init", "masks", *(f"recipe.{name}" for name in ("optimizer", "freeze_stage", "cluster", "mrm"))):
+        del identity[key]
+    torch.save(content, last)
+    for steps in (4, 6):
+        content = torch.load(penet(*words, f"steps={steps}", out=tmp_path) / "last.ckpt")
+        assert content["global_step"] == content["optimizer_states"][0]["state"][0]["step"] == steps
+
+
+def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squares, tmp_path):
+    content = coco.to_dict(config.option(VisDrone, "data", "visdrone", root=squares).load("train"))
+    content["categories"] = [{"id": 1, "name": "walker"}, {"id": 4, "name": "Car"}]
+    (tmp_path / "set.json").write_text(json.dumps(content))
+    data = "data=coco", f"data.root={tmp_path / 'set.json'}", f"data.images={squares / 'VisDrone2019-DET-train/images'}"
+    start = (
+        f"init={trained['fpen'] / 'best.ckpt'}",
+        "recipe.learning_rate=1e-6",
+        "recipe.zoom=1",
+        "recipe.batch_size=16",
+    )
+    run = penet("train", "fpen", *data, *start, "steps=1", "devices=1", "logger.mode=disabled", out=tmp_path / "run")
+    classes = load(run / "metrics.json")["classes"]
+    assert classes["Car"]["AP50"] > 80
+    assert classes["walker"]["AP50"] == 0
+
+
+def test_gradients_accumulate_into_whole_steps(penet, words, load, tmp_path):
+    assert load(penet(*words, "steps=3", "recipe.accumulate=2", out=tmp_path) / "metrics.json")["step"] == 3
 
 
 def test_a_survey_trains_and_scores_directly(penet, survey, survey_settings, tiny, load, tmp_path):

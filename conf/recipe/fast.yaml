@@ -17,7 +17,7 @@ averaging: 0.99 # decay of the weights' moving average; 0 turns it off
 heat_loss: quality # quality: scores predict how good a box is; focal: the paper's equation 1
 box_loss: giou # giou: from every cell near the centre; l1: CenterNet's size and offset, with its round bumps
 box_weight: 4.0 # weight of the GIoU loss, or of the size loss, against the heat-map loss
-hierarchy: true # learn a heat map for each parent class too
+hierarchy: null # learn a heat map for each parent class too; by default only with parents= or data=joint
 balance: 0.5 # 0 aims crops at all objects alike, 1 at all classes alike
 mrm: false # paste rare objects onto the road, for FPEN
 pastes: 5 # how many into each image

@@ -17,6 +17,7 @@ averaging: 0 # the paper's
 heat_loss: focal # the paper's
 box_loss: l1 # the paper's
 box_weight: 0.1 # the paper's
+hierarchy: true # the paper's
 balance: 0 # the paper's
 mrm: true # the paper's
 zoom: 1 # ours

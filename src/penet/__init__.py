@@ -5,12 +5,13 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from penet.cli import run
     from penet.core.boxes import Boxes
     from penet.core.errors import UserError
     from penet.inference.detector import Detector
 
-__all__ = ["Boxes", "Detector", "UserError"]
-_HOMES = {"Boxes": "core.boxes", "Detector": "inference.detector", "UserError": "core.errors"}
+__all__ = ["Boxes", "Detector", "UserError", "run"]
+_HOMES = {"Boxes": "core.boxes", "Detector": "inference.detector", "UserError": "core.errors", "run": "cli"}
 
 # These libraries read these on import, and would otherwise contact the network unasked.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")

@@ -5,6 +5,7 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from penet import usage
@@ -33,14 +34,21 @@ def script() -> NoReturn:
     sys.exit(status)
 
 
-def dispatch(arguments: list[str]) -> None:
+def run(*words: str, **settings: object) -> Path:
+    """A command from Python, as in `run("train", "fpen", "data.root=VisDrone", minutes=5)`. Returns its folder."""
+    return dispatch([*words, *(f"{key}={value}" for key, value in settings.items())]) or Path()
+
+
+def dispatch(arguments: list[str]) -> Path | None:
     if not arguments or arguments[0] in ("-h", "--help"):
-        return print(usage.overview())
+        print(usage.overview())
+        return None
     command, *rest = arguments
     if command not in usage.COMMANDS:
         raise UserError(f"{command!r} is not a command. Choose from {', '.join(usage.COMMANDS)}.")
     if {"-h", "--help"} & set(rest):
-        return print(usage.describe(command))
+        print(usage.describe(command))
+        return None
 
     from penet import config  # not before: --help needs none of its libraries
 
@@ -55,6 +63,8 @@ def dispatch(arguments: list[str]) -> None:
     else:
         values = config.compose(command, overrides)
     if "--print-config" in rest:
-        return print(config.to_yaml(values), end="")
+        print(config.to_yaml(values), end="")
+        return None
     module = importlib.import_module(f"penet.commands.{command.replace('-', '_')}")
-    module.run(config.validate(module.Settings, values))
+    folder: Path | None = module.run(config.validate(module.Settings, values))
+    return folder

@@ -33,7 +33,8 @@ def run(settings: Settings) -> Path:
         console.print(f"$ penet {shlex.join(command)}", style="dim")
         cli.dispatch(command)
     console.print(
-        f"\n{NOTE}\nThe labels: {folder / 'labels/report.html'}\nOpen the report: {folder / 'scores/report.html'}"
+        f"\n{NOTE}\nThe labels: {folder / 'labels/report.html'}\nThe scores: {folder / 'scores/report.html'}\n"
+        f"Open the map: {folder / 'map/report.html'}"
     )
     return folder
 
@@ -72,5 +73,13 @@ def _steps(settings: Settings, folder: Path) -> dict[str, list[str]]:
             *("evaluate", "data=coco", "split=all", f"note={NOTE}"),
             **{"data.root": "unseen/truth.json", "predictions": "detections/detections.json"},
             out="scores",
+        ),
+        "Put each object on the map, and compare with the register": command(
+            "locate",
+            detections="detections",
+            cameras="unseen/params",
+            cloud="unseen/cloud.laz",
+            objects="unseen/objects.geojson",
+            out="map",
         ),
     }

@@ -28,6 +28,7 @@ def run(settings: Settings) -> Path:
     metrics = measure(settings)
     write_json(out.create() / "metrics.json", metrics, indent=2)
     with tracking.logging_to(settings.logger, out.path, None, settings.model_dump(mode="json")) as logger:
+        assert logger
         logger.log_metrics(tracking.figures(metrics))
     console.print(f"{coco.headline(metrics)}, {metrics['milliseconds']:.1f} ms an image")
     return out.path

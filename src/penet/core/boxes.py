@@ -28,6 +28,11 @@ class Boxes:
         return cls(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
 
     @classmethod
+    def of(cls, xyxy: Floats, label: int = 0) -> "Boxes":
+        """All of one class."""
+        return cls(xyxy, np.full(len(xyxy), label))
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Boxes"]) -> "Boxes":
         """All boxes in order, with scores if every part has them."""
         if not parts:

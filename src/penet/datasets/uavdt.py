@@ -27,7 +27,7 @@ _REMEDY = (
     "both into data.root, so that it holds UAV-benchmark-M/M0101/img000001.jpg and "
     "UAV-benchmark-MOTD_v1.0/GT/M0101_gt_whole.txt."
 )
-_NONE = Boxes(np.zeros((0, 4)), np.zeros(0, int))
+_NONE = Boxes.of(np.zeros((0, 4)))
 
 
 class Uavdt(Source):

@@ -92,6 +92,6 @@ def _image(number: int, path: Path, home: Path, taxonomy: Taxonomy) -> LabelledI
     mirrored = Path("/labels/".join(path.as_posix().rsplit("/images/", 1)))
     text = next((file for p in (mirrored, path) if (file := p.with_suffix(".txt")).is_file()), None)
     shown, turn = upright(path)
-    boxes = yolo.read_labels(text, shown, len(taxonomy)) if text else Boxes(np.zeros((0, 4)), np.zeros(0, int))
+    boxes = yolo.read_labels(text, shown, len(taxonomy)) if text else Boxes.of(np.zeros((0, 4)))
     name = path.relative_to(home).as_posix()
     return LabelledImage(number, name, path, image_size(path), boxes.turned(turn.T, shown), group=name)

@@ -52,8 +52,7 @@ def cluster_chips(objects: Floats, spec: Spec, side: float | None, share: float)
     if not spec.fitted or side is None:
         side = spec.scale.chip * unit
         # The middle of a cluster is a spot that a network can recognise. `recentre` puts chips inside an image.
-        chips = around(centres(non_maximum_merge(objects, side, share)), side)
-        return Boxes(chips, np.zeros(len(chips), int))
+        return Boxes.of(around(centres(non_maximum_merge(objects, side, share)), side))
     lengths = sides(objects) / unit
     far = lengths.max(1) >= LARGE
     close = non_maximum_merge(objects[~far | (lengths.min(1) < BROAD)], side * unit, share)

@@ -35,6 +35,7 @@ def ground_near(photo: Pixels, boxes: Boxes, vehicles: Mask) -> Mask:
     size = small.shape[1], small.shape[0]
     xyxy = boxes.scaled(np.divide(size, size_of(photo))).xyxy
     free, ground, anchors = ~painted(xyxy, size), np.zeros(size[::-1], bool), xyxy[vehicles[boxes.labels]]
+    anchors = anchors if len(anchors) else xyxy  # people stand on the ground too
     for box in anchors[:: len(anchors) // MOST_VEHICLES + 1]:
         (width, height), reach = sides(box), REACH * sides(box).max()
         # Little above it: in an oblique view, that is where walls begin.
@@ -45,7 +46,8 @@ def ground_near(photo: Pixels, boxes: Boxes, vehicles: Mask) -> Mask:
         if seeds.sum() < 6:
             continue
         colour = np.median(small[window][seeds], axis=0)
-        alike = cv2.inRange(small[window], colour - TOLERANCE, colour + TOLERANCE) * free[window]
+        tolerance = min(TOLERANCE, 1 + colour.mean() / 6)  # at night, road and roofs are all nearly black
+        alike = cv2.inRange(small[window], colour - tolerance, colour + tolerance) * free[window]
         count, parts = cv2.connectedComponents(cv2.morphologyEx(alike, cv2.MORPH_OPEN, np.ones((2, 2))), connectivity=4)
         reached = np.bincount(parts[seeds], minlength=count) >= 0.15 * seeds.sum()
         ground[window] |= reached[parts] & (parts > 0)

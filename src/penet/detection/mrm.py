@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from penet.core.arrays import Floats, Mask, Pixels, Size
@@ -22,6 +23,7 @@ MARGIN = 0.12  # around it, as a share of its size, over which it fades out
 ON_ROAD = 0.9  # the share of its lower half that must lie on the road
 TRIES = 20  # for each paste
 MOST_SPOTS = 4000
+PLAIN = 14  # grey levels by which the ground around a patch may vary
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,7 @@ def _stands_on(road: Mask, box: Floats) -> bool:
 
 
 def _collect(train: LabelSet, zoom: float, odds: Floats) -> dict[int, list[Patch]]:
-    """Objects that no other box touches, from the photos that are richest in wanted ones."""
+    """Objects on plain ground that no other box touches, from the photos that are richest in wanted ones."""
 
     def cut(image: LabelledImage) -> list[tuple[int, Patch]]:
         photo = read_upright(image.path, zoomed(image.size, zoom))
@@ -123,7 +125,8 @@ def _collect(train: LabelSet, zoom: float, odds: Floats) -> dict[int, list[Patch
             fits = lengths.min() >= LEAST_SIDE and lengths.max() <= LONGEST_SIDE
             if whole and fits and np.count_nonzero(intersection(xyxy, frame)) == 1:
                 pixels = photo[frame[1] : frame[3], frame[0] : frame[2]].copy()
-                found.append((int(image.boxes.labels[index]), Patch(pixels, box - np.tile(frame[:2], 2), _rim(pixels))))
+                if np.abs(_border(pixels) - (colour := _rim(pixels))).mean() < PLAIN:
+                    found.append((int(image.boxes.labels[index]), Patch(pixels, box - np.tile(frame[:2], 2), colour)))
         return found[:: len(found) // 8 + 1]
 
     donors = sorted(train.images, key=lambda image: -odds[np.unique(image.boxes.labels)].sum())[:MOST_DONORS]
@@ -136,7 +139,11 @@ def _collect(train: LabelSet, zoom: float, odds: Floats) -> dict[int, list[Patch
 
 
 def _rim(pixels: Pixels) -> Floats:
-    return np.asarray(np.median(np.vstack([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0))
+    return np.asarray(np.median(_border(pixels), axis=0))
+
+
+def _border(pixels: Pixels) -> Pixels:
+    return np.vstack([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
 def _placed(patch: Patch, size: float, foot: Floats) -> tuple[Floats, Floats]:

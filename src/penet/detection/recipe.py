@@ -29,7 +29,7 @@ class Recipe(Frozen):
     heat_loss: Literal["quality", "focal"]
     box_loss: Literal["giou", "l1"]
     box_weight: NonNegativeFloat
-    hierarchy: bool
+    hierarchy: bool | None
     balance: Share
     mrm: bool
     pastes: Annotated[int, Field(ge=1, le=200)]

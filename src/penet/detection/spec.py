@@ -42,7 +42,7 @@ class Spec:
             width=recipe.width,
             # CenterNet's size loss counts in cells, so it needs its own stride. Otherwise a chip needs no fine grid.
             stride=4 if network == "fpen" or recipe.box_loss == "l1" else 8 if fitted or network == "road" else 16,
-            hierarchy=recipe.hierarchy,
+            hierarchy=bool(recipe.hierarchy),
             taxonomy=train.taxonomy if network == "fpen" else Taxonomy.flat(own[network]),
             scale=fit_scale(train, recipe, network),
             fitted=fitted,

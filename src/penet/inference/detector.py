@@ -65,6 +65,13 @@ class Detector:
         closest = max(self.zoom, self.cpen.spec.zoom if self.cpen else 0)
         return self._detect(read_upright(path, zoomed(size, closest)), size).turned(turn.T, size)
 
+    def chips(self, pixels: Pixels) -> Boxes:
+        """The windows of an RGB array in which FPEN would look. With no CPEN, the whole of it."""
+        size = size_of(pixels)
+        if self.cpen is None:
+            return Boxes.of(np.array([[0.0, 0, *size]]))
+        return Boxes.of(propose_chips(self.cpen, pixels, size, self.tuning).windows(size, self.zoom))
+
     def map(self, photos: Iterable[Photo]) -> Iterator[Boxes]:
         """Each photo's boxes, in order. Decoding, the networks and fusion overlap."""
         return threaded_map(self, photos, self.threads)

@@ -12,7 +12,7 @@ WEIGHT_LEVELS = 126  # one is kept spare for `_rounded`
 
 
 def _rounded(weights: Floats) -> Ints:
-    """Each kernel keeps its sum, as neighbouring inputs are alike: the most doubtful weights are rounded the other way."""
+    """Each kernel keeps its sum, as neighbouring inputs are alike: its most doubtful weights round the other way."""
     kernels = weights.reshape(-1, weights.shape[2] * weights.shape[3])
     errors = kernels - kernels.round()
     lack = errors.sum(1, keepdims=True).round()

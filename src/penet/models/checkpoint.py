@@ -54,10 +54,8 @@ def _migrate(content: dict[str, Any]) -> None:
     scale = content["penet"]["spec"]["scale"]
     scale["crop"] = 32 * math.ceil(scale["chip"] / 48)
     if keeper := content.get("callbacks", {}).get("Keeper"):
-        stored = {key.removeprefix("recipe."): v for key, v in keeper["identity"].items() if key.startswith("recipe.")}
         # Its run goes on as it began, whatever today's defaults are.
-        content["penet"]["recipe"] = stored | _VERSION_1_RECIPE
-        keeper["identity"] |= {f"recipe.{name}": value for name, value in _VERSION_1_RECIPE.items()}
+        keeper["identity"] |= {f"recipe.{name}": value for name, value in _VERSION_1_RECIPE.items()} | {"migrated": 1}
 
 
 def spec_of(content: dict[str, Any], path: Path, expected: NetworkName, setting: str) -> Spec:

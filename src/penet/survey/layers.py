@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import re
 import warnings
 from dataclasses import dataclass
@@ -54,6 +55,8 @@ def read_layers(path: Path, wanted: str | None = None) -> list[Layer]:
 def _layer(path: Path, name: str) -> Layer:
     meta, numbers, shapes, columns = pyogrio.raw.read(path, layer=name, return_fids=True)
     info = pyogrio.read_info(path, layer=name)
+    if info["driver"] == "GeoJSON" and len(json.loads(path.read_bytes()).get("features", ())) > len(numbers):
+        raise ValueError('some of its features lack "type": "Feature"')  # GDAL skips those without a word
     fields = {field: column.tolist() for field, column in zip(meta["fields"], columns, strict=True)}
     if info["fid_column"]:  # a GeoPackage's key may be the marks' id
         fields.setdefault(info["fid_column"], numbers.tolist())

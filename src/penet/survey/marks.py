@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,17 @@ def read_marks(path: Path, survey: MarkFields, cloud: Reconciled) -> tuple[list[
         shapes, swapped = _in_frame(layer, cloud, path)
         if swapped:
             notes.append(f"The marks of {layer.name} fit the cloud only with x and y swapped, and were read so.")
-        rows += zip(layer.places, names, _widened(layer, shapes, path), strict=True)
-        given[layer.name] = [_identifier(id_) for id_ in ids]
+        own = zip(map(_identifier, ids), layer.places, names, _widened(layer, shapes, path), strict=True)
+        distinct = {(id_, str(name), shape and shape.wkb): (id_, place, name, shape) for id_, place, name, shape in own}
+        rows += [row[1:] for row in distinct.values()]  # a row that was entered twice is one mark
+        given[layer.name] = [row[0] for row in distinct.values()]
+        if repeated := repeats(id_ for id_ in given[layer.name] if id_ is not None):
+            notes.append(f"Several marks of {layer.name} have the id {some(repeated)}. The later got -2 and so on.")
     if not rows:
         raise UserError(f"{path} holds no marks. Add a point or polygon for each object.")
     spelling: dict[str, str] = {}  # "Pole" and "pole" are one class
     marks = []
-    for id_, (place, value, shape) in zip(_unique_ids(given, survey, path), rows, strict=True):
+    for id_, (place, value, shape) in zip(_unique_ids(given), rows, strict=True):
         if (name := _identifier(value)) is None:
             raise UserError(f"{path}, {place}: the field {survey.class_field!r} is empty. Give the mark a class.")
         marks.append(
@@ -79,13 +84,17 @@ def _column(layer: Layer, survey: MarkFields, setting: str, path: Path) -> list[
     return values or [None] * len(layer.places)
 
 
-def _unique_ids(layers: dict[str, list[int | str | None]], survey: MarkFields, path: Path) -> list[int | str]:
-    """Where layers count their marks separately, an id starts with its layer's name."""
+def _unique_ids(layers: dict[str, list[int | str | None]]) -> list[int | str]:
+    """Where layers count their marks separately, an id starts with its layer's name. A second 7 becomes 7-2."""
     given = [id_ for ids in layers.values() for id_ in ids]
     if len(layers) > 1 and repeats(id_ for id_ in given if id_ is not None):
         given = [None if id_ is None else f"{name}-{id_}" for name, ids in layers.items() for id_ in ids]
-    if repeated := repeats(id_ for id_ in given if id_ is not None):
-        raise UserError(f"{path} uses {survey.id_field} {some(repeated)} for more than one mark. Make each unique.")
+    taken, seen = set(given), set()
+    for index, id_ in enumerate(list(given)):
+        if id_ is not None and id_ in seen:
+            given[index] = next(name for number in count(2) if (name := f"{id_}-{number}") not in taken)
+            taken.add(given[index])
+        seen.add(id_)
     spare = iter(sorted(set(range(1, len(given) + 1)) - set(given)))
     return [next(spare) if id_ is None else id_ for id_ in given]
 

@@ -18,6 +18,7 @@ from penet.survey.settings import Georeference
 
 FURTHEST = 5000.0  # metres between the cloud and the nearest camera
 SEEN = 300.0  # metres around the cameras that count as the site, where there is no cloud
+LARGEST_CLOUD = (1e6, 1e6, 16e3)  # metres: what the grid of its voxels can hold
 WORST_DATUM = 0.5  # metres by which a change of datum may be wrong
 
 
@@ -56,6 +57,10 @@ def reconcile(project: Project, tiles: list[Tile], height_offset: float | None) 
     metres, own = frame.in_metres(), _camera_frame(project.frame, tiles[0])
     corners = np.vstack([convert(_corners(tile.bounds), tile.frame, metres) for tile in tiles])
     bounds = np.array([corners.min(0), corners.max(0)])
+    if (np.ptp(bounds, axis=0) > LARGEST_CLOUD).any():
+        raise UserError(
+            f"The cloud {tiles[0].path} spans over 1,000 km, or 16 km in height. Remove its stray points or tiles."
+        )
     positions = np.array([camera.position for camera in project.cameras])
     _check_nearness(convert(positions, own, metres), bounds, own, tiles[0].frame)
     if (error := datum_error(positions[0], own, metres)) > WORST_DATUM:

@@ -51,7 +51,7 @@ class Media(Callback):
             view = resize(photo, zoomed(image.size, self.data.spec.zoom))
             new["heat"] = wandb.Image(_glowing(view, network.heat_maps(view).max(-1)), caption=image.name)
         if self.data.network == "cpen":
-            chips = Boxes(outputs, np.full(len(outputs), len(self.data.val_set.taxonomy)))
+            chips = Boxes.of(outputs, len(self.data.val_set.taxonomy))
             new["chips"] = self._boxed(image, photo, labels=image.boxes, chips=chips)
         # A key each: W&B shows a list of pictures badly unless they have one size.
         self._pictures |= {f"{key}/{batch_idx}": picture for key, picture in new.items()}

@@ -98,7 +98,12 @@ def _said(message: str, leads: bool, folder: Path) -> Path:
 
 def _adopting(settings: TrainSettings, earlier: dict[str, Any] | None, start: dict[str, Any] | None) -> TrainSettings:
     """A checkpoint to fine-tune decides the network's shape, and a migrated one to resume its whole recipe."""
-    changes = dict(earlier["penet"].get("recipe", {})) if earlier else {}
+    identity = earlier["callbacks"]["Keeper"]["identity"] if earlier else {}
+    changes = {
+        key[7:]: value for key, value in identity.items() if key.startswith("recipe.") and "migrated" in identity
+    }
+    if settings.recipe.hierarchy is None:
+        changes.setdefault("hierarchy", bool(settings.parents) or settings.data.name == "joint")
     if start and settings.init:
         spec = checkpoint.spec_of(start, settings.init, settings.network, "init")
         changes |= {"backbone": spec.backbone, "depth": spec.depth, "width": spec.width}
@@ -132,7 +137,7 @@ def _budget_and_keeper(
 def _resume(content: dict[str, Any], keeper: Keeper, budget: Budget) -> bool:
     """Adopt an earlier run, which must have had the same labels and recipe. Returns whether it is finished."""
     earlier = content["callbacks"][keeper.state_key]
-    keeper.identity["run"] = earlier["identity"]["run"]
+    keeper.identity |= {key: value for key, value in earlier["identity"].items() if key in ("run", "migrated")}
     if changed := [name for name, value in earlier["identity"].items() if keeper.identity.get(name, value) != value]:
         raise UserError(f"out={keeper.folder} holds a run with other {some(changed)}. Choose a new folder.")
     keeper.load_state_dict(earlier)

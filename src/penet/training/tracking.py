@@ -28,13 +28,13 @@ def choose_mode(requested: str) -> str:
 @contextmanager
 def logging_to(
     settings: LoggerSettings, folder: Path, run_id: str | None, config: dict[str, Any], leads: bool = True
-) -> Iterator[WandbLogger]:
+) -> Iterator[WandbLogger | None]:
     """Only the rank that `leads` has a run."""
     os.environ.setdefault("WANDB_SILENT", "true")
     staging = {} if "WANDB_DATA_DIR" in os.environ else {"WANDB_DATA_DIR": str(folder.absolute() / "wandb")}
     os.environ.update(staging)  # so that artifacts wait in the run's folder, not in the user's home
     try:
-        yield _start(settings if leads else settings.model_copy(update={"mode": "disabled"}), folder, run_id, config)
+        yield _start(settings, folder, run_id, config) if leads else None
     finally:
         wandb.finish()
         for name in staging:
@@ -61,21 +61,23 @@ def log_checkpoint(logger: object, settings: TrainSettings, path: Path, metrics:
 
 
 def _start(settings: LoggerSettings, folder: Path, run_id: str | None, config: dict[str, Any]) -> WandbLogger:
-    def start(mode: str) -> WandbLogger:
-        logger = WandbLogger(
+    def start(mode: Any) -> WandbLogger:
+        in_sweep = "WANDB_SWEEP_ID" in os.environ  # its agent has chosen the project
+        run = wandb.init(
             name=settings.name or folder.name,
-            save_dir=folder,
+            dir=folder,
             id=run_id,
-            project=settings.project,
-            entity=settings.entity,
+            project=None if in_sweep else settings.project,
+            entity=None if in_sweep else settings.entity,
             mode=mode,
             resume="allow" if mode == "online" else None,
             config=config,
             settings=wandb.Settings(console="off", init_timeout=CONNECT_SECONDS, finish_timeout=UPLOAD_SECONDS),
         )
-        if run := active_run(logger):  # this connects
+        if not run.disabled:
+            run.define_metric("*", step_metric="trainer/global_step", step_sync=True)
             console.print(f"W&B: {run.url if mode == 'online' else mode}")
-        return logger
+        return WandbLogger(experiment=run, save_dir=folder)
 
     try:
         return start(choose_mode(settings.mode))

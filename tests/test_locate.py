@@ -1,0 +1,145 @@
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pyogrio.raw
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+
+from penet.core.boxes import Boxes, bounds
+from penet.formats import coco
+from penet.survey.cameras import read_project
+from penet.survey.comparison import match
+from penet.survey.locating.objects import locate
+from penet.survey.locating.sightings import Sightings
+from penet.survey.simulation.flight import LENS
+
+POST = np.array([(x, y, z) for x in (-0.15, 0.15) for y in (-0.15, 0.15) for z in (0, 7)])
+
+
+def table(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@given(st.floats(0, 1), st.floats(0, 1))
+def test_undistorting_undoes_the_lens(across, down):
+    pixels = np.array([[across, down]]) * LENS.size
+    np.testing.assert_allclose(LENS.distort(LENS.undistort(pixels)), pixels, atol=0.01)
+
+
+@pytest.fixture(scope="module")
+def cameras(survey):
+    return [
+        replace(camera, lens=camera.lens.resized((1368, 912))) for camera in read_project(survey / "params").cameras
+    ]
+
+
+def sightings(cameras, feet, rng, noise=2):
+    found = []
+    for camera in cameras:
+        outlines = [camera.project(foot + POST)[0] for foot in feet]
+        xyxy = np.reshape([bounds(o) for o in outlines if camera.in_frame(o).all() and rng.random() > 0.15], (-1, 4))
+        xyxy = np.sort((xyxy + rng.normal(0, noise, xyxy.shape)).reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        found.append(Boxes(xyxy, np.zeros(len(xyxy), int), np.full(len(xyxy), 0.8)))
+    return Sightings.of(cameras, found, np.zeros(1, int))
+
+
+@pytest.mark.parametrize("step", [(2, 0, 0), (0, 2, 0), (1.4, 1.4, 0)])
+def test_neighbours_two_metres_apart_stay_apart(cameras, step):
+    feet = np.array([492_050, 321_000, 280.0]) + np.outer(range(3), step)
+    found = [one for one in locate(sightings(cameras, feet, np.random.default_rng(0)), 3) if not one.rejected]
+    assert len(found) == 3
+    assert KDTree([one.foot[:2] for one in found]).query(feet[:, :2])[0].max() < 0.25
+    assert [one.height for one in found] == pytest.approx([7] * 3, abs=0.6)
+
+
+def test_what_one_or_two_of_many_photos_claim_is_not_believed(cameras):
+    seen = sightings(cameras, np.array([[492_050, 321_000, 280.0]]), np.random.default_rng(0))
+    for count in (0, 1, 2):
+        found = [seen.boxes[(seen.photo == n) & (np.arange(len(seen)) < count)] for n in range(len(cameras))]
+        assert all(one.rejected for one in locate(Sightings.of(cameras, found, np.zeros(1, int)), 3))
+
+
+@pytest.fixture(scope="module")
+def detections(survey, tmp_path_factory):
+    """The true boxes with no ids, as a detector would give them."""
+    content = json.loads((survey / "truth.json").read_text())
+    kept = ("id", "image_id", "category_id", "bbox")
+    content["annotations"] = [
+        {k: a[k] for k in kept} | {"score": 0.9} for a in content["annotations"] if not a["iscrowd"]
+    ]
+    content["penet"] = {"image_folders": [str(survey / "images")]}
+    (path := tmp_path_factory.mktemp("detections") / "detections.json").write_text(json.dumps(content))
+    return path
+
+
+@pytest.mark.parametrize("with_cloud", [False, True])
+def test_each_object_is_located_once_and_compared_with_the_register(
+    penet, survey, detections, load, tmp_path, with_cloud
+):
+    register = load(survey / "objects.geojson")
+    ghost = {"type": "Point", "coordinates": [492_030, 321_015]}
+    register["features"][0] = {"type": "Feature", "geometry": ghost, "properties": {"id": 99, "class": "<b>pole"}}
+    (tmp_path / "register.geojson").write_text(json.dumps(register))
+    words = (
+        f"detections={detections.parent}",
+        f"cameras={survey / 'params'}",
+        f"objects={tmp_path / 'register.geojson'}",
+    )
+    out = penet("locate", *words, *[f"cloud={survey / 'cloud.laz'}"] * with_cloud, out=tmp_path / "out")
+    places = np.array([*coco.read(survey / "truth.json").places.values()])
+    meta, _, shapes, _ = pyogrio.raw.read(out / "objects.gpkg")
+    errors = KDTree(shapely.get_coordinates(shapely.from_wkb(shapes))).query(places)[0]
+    assert (meta["crs"], len(shapes)) == ("EPSG:2180", len(places))
+    assert np.median(errors) < 0.25
+    assert sorted(row["status"] for row in table(out / "register.csv")) == ["matched"] * (len(places) - 1) + [
+        "missing",
+        "new",
+    ]
+    assert all(6 < float(row["height"]) < 11 and abs(float(row["z"]) - 280) < 2 for row in table(out / "objects.csv"))
+    report = (out / "report.html").read_text()
+    assert "<b>" not in report
+    assert report.count("data:image/jpeg") >= len(places)
+
+
+@pytest.mark.parametrize("kind", ["gpkg", "geojson", "csv"])
+def test_located_objects_are_marks_for_the_next_labelling(
+    penet, survey, survey_settings, detections, labelled, tmp_path, kind
+):
+    found = penet("locate", f"detections={detections}", f"cameras={survey / 'params'}", out=tmp_path / "map")
+    out = penet("labels", *survey_settings(objects=found / f"objects.{kind}", formats=None), out=tmp_path / "labels")
+    first, second = (coco.read(folder / "annotations.json") for folder in (labelled, out))
+    nearest = KDTree([*first.places.values()]).query([*second.places.values()])[1]
+    ids = dict(zip(second.places, np.take([*first.places], nearest).tolist(), strict=True))
+    images = tuple(replace(image, objects=tuple(map(ids.get, image.objects))) for image in second.images)
+    assert np.mean([one.iou for one in match(first, replace(second, images=images))]) > 0.95
+
+
+def test_detections_of_another_survey_are_refused(refused, survey, detections, tmp_path):
+    (tmp_path / "other.json").write_text(detections.read_text().replace("SIM_", "DJI_"))
+    assert "none of the cameras' photos" in refused(
+        "locate", f"detections={tmp_path / 'other.json'}", f"cameras={survey / 'params'}"
+    )
+
+
+def test_a_few_marks_lead_to_labels_for_all(penet, tiny, load, tmp_path):
+    """Mark some, train, locate the rest, and label again."""
+    site = penet("simulate", "length=240", "step=12", "width=480", "seed=5", out=tmp_path / "site")
+    marks, files = load(site / "objects.geojson"), (f"cameras={site / 'params'}", f"cloud={site / 'cloud.laz'}")
+    (tmp_path / "few.geojson").write_text(json.dumps(marks | {"features": marks["features"][:9]}))
+    labels = "labels", *files, f"images={site / 'images'}", "formats=null", "test_share=0"
+    few = penet(*labels, f"objects={tmp_path / 'few.geojson'}", out=tmp_path / "few")
+    recipe = *tiny, "recipe.chip=192", "recipe.zoom=0.6", "recipe.learning_rate=0.01", "steps=500", "devices=1"
+    run = penet("train", "fpen", "data=coco", f"data.root={few}", *recipe, "logger.mode=disabled", out=tmp_path / "run")
+    found = penet("predict", f"source={site / 'images'}", f"fpen={run / 'best.ckpt'}", out=tmp_path / "found")
+    located = penet(
+        "locate", f"detections={found}", *files, f"objects={tmp_path / 'few.geojson'}", out=tmp_path / "map"
+    )
+    again = coco.read(penet(*labels, f"objects={located / 'objects.gpkg'}", out=tmp_path / "all") / "annotations.json")
+    unmarked = [*coco.read(site / "truth.json").places.values()][9:]
+    assert (KDTree([*again.places.values()]).query(unmarked)[0] < 1).mean() >= 0.5
+    assert sum(row["status"] == "new" for row in table(located / "register.csv")) >= len(unmarked) / 2
