@@ -5,6 +5,7 @@ import time
 
 import pytest
 import torch
+import wandb
 
 from penet.core.launch import Launch
 from penet.data_modules import VisDroneDataModule
@@ -74,6 +75,7 @@ def test_slurm_ranks_agree_on_a_folder(monkeypatch, tmp_path):
 
 
 def test_a_killed_run_resumes_with_all_its_state(command, words, penet, wandb_log, tmp_path):
+    wandb.teardown()  # or the run would be a client of this process, which outlives it
     process, last = subprocess.Popen([*command, *words, "steps=100000", f"out={tmp_path}"]), tmp_path / "last.ckpt"
     while not last.exists() and process.poll() is None:
         time.sleep(0.05)

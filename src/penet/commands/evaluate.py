@@ -37,9 +37,9 @@ def run(settings: Settings) -> Path:
     analysis.refuse_shifted_ids(settings.predictions)
     thresholds = {analysis.names[label]: round(c.threshold, 4) for label, c in analysis.curves.items() if c.recall}
     metrics = protocol.score(truth, detections) | {"split": split, "thresholds": thresholds}
-    by_size = {"coco": lambda: metrics, "visdrone": lambda: coco.score(truth, detections)}.get(
-        settings.protocol, dict
-    )()
+    by_size = metrics if settings.protocol == "coco" else {}
+    if settings.protocol == "visdrone":
+        by_size = coco.score(truth, detections)
     with out.updating() as scratch:
         write_json(scratch / "metrics.json", metrics, indent=2)
         write_text(scratch / "report.html", evaluation_report(metrics, by_size, analysis, settings.note))

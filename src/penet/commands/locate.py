@@ -59,8 +59,8 @@ def _write(path: Path, columns: dict[str, type], rows: list[dict[str, Any]], inv
     frame, points = inventory.site.frame, np.reshape([[row[axis] for axis in "xyz"] for row in rows], (-1, 3))
     if path.suffix == ".geojson" and frame.crs and not frame.crs.to_epsg():  # it can name no other CRS
         frame, points = WGS84, convert(points, frame, WGS84)
-    fields = {
+    fields: dict[str, Any] = {
         name: np.array([row[name] for row in rows], object if kind is str else kind) for name, kind in columns.items()
     }
-    crs = frame.crs and (f"EPSG:{code}" if (code := frame.crs.to_epsg()) else frame.crs.to_wkt())
+    crs = None if frame.crs is None else f"EPSG:{code}" if (code := frame.crs.to_epsg()) else frame.crs.to_wkt()
     write_layer(path, shapely.points(points), "Point Z", fields, crs)

@@ -27,7 +27,8 @@ def run(settings: Settings) -> Path | None:
     out = OutputFolder.claim(settings.out, "sweep")
     content, sweep = read_sweep(settings.file, list(settings.others))
     if settings.via == "wandb" or (settings.via == "auto" and _is_online(settings)):
-        return sweeps.through_wandb(content, settings.trials)
+        sweeps.through_wandb(content, settings.trials)
+        return None
     rows = sweeps.locally(sweep, settings.trials, settings.seed, out)
     columns = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
     rows = [{"rank": rank, **{name: row[name] for name in columns}} for rank, row in enumerate(rows, 1)]

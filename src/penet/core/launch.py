@@ -1,5 +1,6 @@
 """This process's place among those that torchrun or SLURM started."""
 
+import importlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,7 +53,6 @@ class Launch:
 
     @cached_property
     def _store(self) -> Any:
-        from torch import distributed
-
+        distributed = importlib.import_module("torch.distributed")
         store = next(distributed.rendezvous("env://", timeout=PATIENCE))[0]
         return distributed.PrefixStore(f"penet/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)

@@ -54,8 +54,8 @@ def masks_for(images: Iterable[LabelledImage], folder: Path) -> dict[Path, Path]
             by_name[key].append(path)
     masks = {}
     for image in images:
-        name = PurePosixPath(image.name)
-        if len(candidates := by_name.get(str(name.with_suffix(""))) or by_name.get(name.stem, [])) == 1:
+        own = PurePosixPath(image.name)
+        if len(candidates := by_name.get(str(own.with_suffix(""))) or by_name.get(own.stem, [])) == 1:
             masks[image.path] = candidates[0]
     if not masks:
         raise UserError(

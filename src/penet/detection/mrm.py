@@ -88,7 +88,7 @@ class Paster:
 
     def _fitting(self, label: int, size: float, ground: Pixels, rng: np.random.Generator) -> Patch:
         """Of a few patches, the one that is nearest in size and in the light on its ground."""
-        some = [self.pool[label][index] for index in rng.integers(len(self.pool[label]), size=6)]
+        some: list[Patch] = [self.pool[label][index] for index in rng.integers(len(self.pool[label]), size=6)]
         return min(some, key=lambda p: abs(np.log(p.size / size)) + np.abs(p.surroundings - ground).mean() / 30)
 
 
@@ -130,7 +130,7 @@ def _collect(train: LabelSet, zoom: float, odds: Floats) -> dict[int, list[Patch
         return found[:: len(found) // 8 + 1]
 
     donors = sorted(train.images, key=lambda image: -odds[np.unique(image.boxes.labels)].sum())[:MOST_DONORS]
-    pool = defaultdict(list)
+    pool: dict[int, list[Patch]] = defaultdict(list)
     with ThreadPoolExecutor(workers()) as threads:
         for label, patch in (pair for pairs in threads.map(cut, donors) for pair in pairs):
             if len(pool[label]) < A_CLASS:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from penet.core.arrays import Floats, Ints, Size
-from penet.core.boxes import sides
+from penet.core.boxes import intersection, sides
 
 TOLL = 6000  # pixels that one more window is worth: its edges see less, and it packs worse
 UNIT = 16  # windows lie on this grid, in the view and on the sheet, so that they meet the network's cells alike
@@ -24,9 +24,12 @@ class Sheet:
 
 
 def enclose(chips: Floats, size: Size) -> Floats:
-    """Windows inside `size` of little area in all, such that every chip lies whole in one of them."""
-    reach = np.minimum(np.ceil(chips * _OUTWARD / UNIT) * UNIT, (0, 0, *size))
-    reach = np.unique(reach[(reach[:, :2] + reach[:, 2:]).min(1) > 0], axis=0)
+    """Windows of little area in all, such that every chip's part inside `size` lies whole in one of them.
+
+    They may pass the border a little, so that on a sheet an object at the border touches nothing of another window.
+    """
+    chips = chips[intersection(chips, np.array([0, 0, *size])) > 0]
+    reach = np.unique(np.ceil(np.minimum(chips * _OUTWARD, np.add((0, 0, *size), 4)) / UNIT) * UNIT, axis=0)
     return np.reshape(_divide(reach)[1], (-1, 4)) * _OUTWARD if len(reach) else reach
 
 

@@ -41,7 +41,8 @@ class Chips:
         """All that FPEN then sees, in photo pixels."""
         if self.far is None:
             return self.close
-        return enclose(np.vstack([self.close, self.far]) * zoom, zoomed(size, zoom)) / zoom
+        windows = enclose(np.vstack([self.close, self.far]) * zoom, zoomed(size, zoom)) / zoom
+        return np.asarray(np.clip(windows, 0, size * 2))
 
 
 def propose_chips(cpen: Network, pixels: Pixels, size: Size, tuning: Tuning) -> Chips:
@@ -92,10 +93,11 @@ def _scan(fpen: Network, view: Pixels, chips: Floats | None, fixed: bool, min_sc
         found, owners = _in_batches(fpen, view, windows, min_score)
     outward = np.array([-1, -1, 1, 1])
     cuts: Mask = found.xyxy * outward > interiors(windows, size, CUT_MARGIN)[owners] * outward
-    boxes = found[~cuts.any(1)]
+    is_cut = np.asarray(cuts.any(1))
+    boxes = found[~is_cut]
     seen = interiors(windows, size, 3 * CUT_MARGIN)
     if fixed:
-        joined = join_halves(found[cuts.any(1)], cuts[cuts.any(1)])
+        joined = join_halves(found[is_cut], cuts[is_cut])
         boxes = Boxes.concatenate([boxes, joined[~inside_any(joined.xyxy, seen)]])
     boxes = boxes.clipped(size)
     return boxes[areas(boxes.xyxy) > 0], seen
@@ -122,10 +124,11 @@ def _on_sheets(network: Network, view: Pixels, windows: Floats, min_score: float
     for sheet in sheets:
         canvas, own = np.full((sheet.size[1], sheet.size[0], 3), PADDING, np.uint8), windows[sheet.members]
         for (x1, y1, x2, y2), (x, y) in zip(own.astype(int).tolist(), sheet.corners.tolist(), strict=True):
-            canvas[y : y + y2 - y1, x : x + x2 - x1] = view[y1:y2, x1:x2]
+            part = view[max(y1, 0) : y2, max(x1, 0) : x2]
+            canvas[y - min(y1, 0) :, x - min(x1, 0) :][: part.shape[0], : part.shape[1]] = part
         (boxes,) = network.find(canvas[None], min_score)
         places = centres(boxes.xyxy)[:, None] - sheet.corners
-        which, member = ((places >= 0) & (places < sides(own))).all(2).nonzero()
+        which, member = np.nonzero(((places >= 0) & (places < sides(own))).all(2))
         shifts = np.tile(own[:, :2] - sheet.corners, 2)[member]
         found.append(replace(boxes[which], xyxy=boxes.xyxy[which] + shifts))
         owners.append(sheet.members[member])

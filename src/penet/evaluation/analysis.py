@@ -87,8 +87,8 @@ class Analysis:
         """Rows are true classes and columns detected ones. The last of each is the background."""
         matrix, hit = np.zeros((len(self.names) + 1,) * 2, int), self._taken >= 0
         np.add.at(matrix, (self.true_labels[self._taken[hit]], self.found_labels[hit]), 1)
-        np.add.at(matrix, (self.true_labels[self.misses], -1), 1)
-        np.add.at(matrix, (-1, self.found_labels[self.false_alarms]), 1)
+        np.add.at(matrix[:, -1], self.true_labels[self.misses], 1)
+        np.add.at(matrix[-1], self.found_labels[self.false_alarms], 1)
         return matrix
 
     def refuse_shifted_ids(self, source: object) -> None:

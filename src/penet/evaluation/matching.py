@@ -30,8 +30,8 @@ class Pooled:
         overlaps = iou(found.xyxy[pairs[:, 0]], true.xyxy[pairs[:, 1]])
         pairs, overlaps = pairs[overlaps >= least], overlaps[overlaps >= least]
         order = np.lexsort((-pairs[:, 1], -overlaps, pairs[:, 0], -found.confidence[pairs[:, 0]]))
-        owners = (np.repeat(np.arange(len(images)), column) for column in counts.T)
-        return cls(true, found, *owners, pairs[order], overlaps[order])  # type: ignore[call-arg]
+        true_image, found_image = (np.repeat(np.arange(len(images)), column) for column in counts.T)
+        return cls(true, found, true_image, found_image, pairs[order], overlaps[order])
 
     def match(self, least: float, among: Mask | None = None, by_class: bool = True) -> Ints:
         """For each detection, the true box that it takes, or -1. Only those `among` take part."""

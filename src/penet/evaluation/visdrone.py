@@ -24,11 +24,11 @@ def counted(image: LabelledImage, found: Boxes) -> tuple[Boxes, Boxes]:
     mask = np.zeros((height, width), np.uint8)
     for x, y, w, h in _whole(image.ignored.xyxy).tolist():
         mask[y - 1 : y + h, x - 1 : x + w] = 1
-    sums = cv2.integral(mask)
+    sums = np.asarray(cv2.integral(mask), np.int32)
 
     def clear(boxes: Boxes) -> Boxes:
         x, y, w, h = _whole(boxes.xyxy).T
-        x1, x2, y1, y2 = *np.minimum([x, x + w], width), *np.minimum([y, y + h], height)
+        x1, y1, x2, y2 = np.minimum([x, y, x + w, y + h], np.array([width, height] * 2)[:, None])
         return boxes[2 * (sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1]) < w * h]
 
     return clear(image.boxes), clear(found)[:MAX_DETECTIONS]
@@ -44,8 +44,8 @@ def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     pooled = Pooled.of([counted(image, detections.get(image.id, Boxes.empty())) for image in truth.images])
     true, found, classes = pooled.true, pooled.found, len(truth.taxonomy)
     objects = np.bincount(true.labels, minlength=classes)
-    weights = np.bincount(np.unique(pooled.true_image * classes + true.labels) % classes, minlength=classes)
-    weights = weights * truth.taxonomy.scored / max(weights @ truth.taxonomy.scored, 1)
+    occurrences = np.bincount(np.unique(pooled.true_image * classes + true.labels) % classes, minlength=classes)
+    weights = occurrences * truth.taxonomy.scored / max(int(occurrences @ truth.taxonomy.scored), 1)
     order = np.argsort(-found.confidence, kind="stable")
     ranked = [order[found.labels[order] == label] for label in range(classes)]
     areas = np.zeros((len(THRESHOLDS), classes))
@@ -55,8 +55,8 @@ def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     place = np.arange(len(found)) - np.searchsorted(pooled.found_image, pooled.found_image)
     recalls = {}
     for most in RECALL_AT:
-        hits = sum(pooled.match(least, place < most) >= 0 for least in THRESHOLDS) / len(THRESHOLDS)
-        recall = np.bincount(found.labels, hits, classes) / objects.clip(1)
+        shares = np.mean([pooled.match(least, place < most) >= 0 for least in THRESHOLDS], axis=0)
+        recall = np.bincount(found.labels, shares, classes) / objects.clip(1)
         recalls[f"AR{most}"] = round(100 * float(recall @ weights), 4)
     names = zip(truth.taxonomy.names, truth.taxonomy.scored, strict=True)
     by_class = {name: _summary(areas[:, k], objects[k] > 0) for k, (name, scored) in enumerate(names) if scored}

@@ -51,7 +51,7 @@ def locally(sweep: SweepFile, trials: int | None, seed: int, out: OutputFolder) 
         trials or sweep.run_cap or size or TRIALS,
     )
     file, identity = out.path / "trials.json", {"sweep": sweep.model_dump(exclude={"run_cap"}), "seed": seed}
-    stored = json.loads(file.read_bytes()) if file.exists() else identity | {"trials": []}
+    stored: dict[str, Any] = json.loads(file.read_bytes()) if file.exists() else identity | {"trials": []}
     if any(stored[key] != value for key, value in identity.items()):
         raise UserError(f"out={out.path} holds another sweep. Choose a new folder.")
     rows: list[dict[str, Any]] = stored["trials"]

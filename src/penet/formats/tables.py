@@ -64,7 +64,7 @@ class Table:
     def boxes(self, column: int) -> Floats:
         """xyxy from left, top, width and height."""
         corners, lengths = self.values[:, column : column + 2], self.values[:, column + 2 : column + 4]
-        self.require((lengths >= 0).all(1), "a size is negative")
+        self.require(lengths.min(1) >= 0, "a size is negative")
         return np.hstack([corners, corners + lengths])
 
     def whole_numbers(self, column: int, name: str, allowed: range) -> Ints:

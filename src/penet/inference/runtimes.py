@@ -5,6 +5,7 @@ import queue
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -88,11 +89,14 @@ def remember_model(path: Path, expected: NetworkName, known: Model | None = None
 
 def on_openvino(model: Model, precision: Precision, many: bool = False) -> Network:
     """With `many`, several threads may call it at once, each on its share of the cores."""
-    openvino, small = _openvino(), model.int8 if precision == "int8" else None
-    settings = {"NUM_STREAMS": streams() if many else 1, "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
+    core, small = _core(), model.int8 if precision == "int8" else None
+    settings: dict[str, Any] = {
+        "NUM_STREAMS": streams() if many else 1,
+        "INFERENCE_NUM_THREADS": cores(),
+        "ENABLE_CPU_PINNING": False,
+    }
     if small or precision == "full":  # otherwise it takes bfloat16 where the CPU has it
-        settings["INFERENCE_PRECISION_HINT"] = openvino.Type.f32
-    core = openvino.Core()
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     compiled = core.compile_model(core.read_model(small or model.onnx), "CPU", settings)
     idle = queue.LifoQueue[Any]()
     for _ in range(settings["NUM_STREAMS"]):
@@ -111,9 +115,11 @@ def on_openvino(model: Model, precision: Precision, many: bool = False) -> Netwo
     return Network(model.spec, graph, model.multiple)
 
 
-def _openvino() -> Any:
-    """Importing it would send usage statistics. With that package out of reach, it uses a silent stand-in."""
+@lru_cache
+def _core() -> Any:
+    """Only one: each swaps the process's signal stack, and two that end out of order leave a freed one in place."""
+    # Importing OpenVINO would send usage statistics. With that package out of reach, it uses a silent stand-in.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     import openvino
 
-    return openvino
+    return openvino.Core()

@@ -105,7 +105,7 @@ class CentreNetwork(nn.Module):
         for hook in hooks:
             hook.remove()
         for name, norm in [(name, layer) for name, layer in self.named_modules() if layer in pairs]:
-            fused = fuse_conv_bn_eval(pairs[norm], norm)  # type: ignore[arg-type]
+            fused = fuse_conv_bn_eval(pairs[norm], norm)
             pairs[norm].weight, pairs[norm].bias = fused.weight, fused.bias
             self.set_submodule(name, nn.Identity())
         return self

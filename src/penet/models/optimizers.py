@@ -54,4 +54,4 @@ class Muon(torch.optim.AdamW):
         matrix, dtype = ahead.flatten(1), fast_dtype(weight.device)
         dtype = dtype if dtype == torch.bfloat16 else torch.float32
         even: Tensor = zeropower_via_newtonschulz(matrix, 5, _ITERATION, dtype=dtype)
-        return (even * (0.2 * max(matrix.shape) ** 0.5)).reshape(ahead.shape).movedim(-1, 1)
+        return even.mul(0.2 * max(matrix.shape) ** 0.5).reshape(ahead.shape).movedim(-1, 1)

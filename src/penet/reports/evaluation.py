@@ -56,7 +56,7 @@ def _confusion(analysis: Analysis) -> dict[str, Any]:
 
 
 def _mistakes(analysis: Analysis, boxes: Boxes, owners: Ints, worst: Ints, present: list[int]) -> list[pages.Picture]:
-    room, chosen = dict.fromkeys(present, 2), []
+    room, chosen = dict.fromkeys(present, 2), list[int]()
     for index in worst:
         if room.get(owners[index]) and len(chosen) < MOST_MISTAKES:
             room[owners[index]] -= 1

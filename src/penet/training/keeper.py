@@ -67,6 +67,12 @@ class Keeper(Callback):
             raise UserError("Training diverged: the weights are no longer finite. Lower recipe.learning_rate.")
         checkpoint["penet"] = header(module.spec, self.latest.get("threshold"))  # type: ignore[arg-type]
 
+    def on_validation_batch_start(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
+        """Each rank has its own batch-norm statistics. All validate with the first's, which are what gets saved."""
+        if trainer.world_size > 1 and not self._outputs:
+            for buffer in (buffer for buffer in module.buffers() if buffer.is_floating_point()):
+                torch.distributed.broadcast(buffer, 0)
+
     def on_validation_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, *_: Any
     ) -> None:

@@ -81,7 +81,7 @@ def _start(settings: LoggerSettings, folder: Path, run_id: str | None, config: d
 
     try:
         return start(choose_mode(settings.mode))
-    except wandb.Error as error:
+    except Exception as error:  # its failures share no base class
         console.print(f"W&B cannot be reached ({cause_of(error)}), so this run logs offline.")
         wandb.teardown()  # the failed attempt still holds the run's id
         return start("offline")

@@ -15,6 +15,7 @@ from penet.survey.scan import Scan
 
 SLENDER = 1.25  # an object this many times as high as long stands on its lowest corners, not on its middle
 LEAST_SHARE = 0.2  # of the photos that have an object in frame must show it
+SURE_VIEWS = 5
 GROUND_RADIUS = 4.0  # metres of cloud around an object, from which the ground is taken
 
 
@@ -36,7 +37,13 @@ def locate(seen: Sightings, least_views: int) -> list[Located]:
     if not (tracks := tracker.tracks()):
         return []
     hulls = zip(tracks, *fit_hulls(seen, tracks), strict=True)
-    return [_judged(seen, track, corners, held, tracker.chances(track), least_views) for track, corners, held in hulls]
+    objects = [_judged(seen, one, corners, held, tracker.chances(one), least_views) for one, corners, held in hulls]
+    # Close to the cameras few photos overlap, so there a chance meeting of rays has nothing to contradict it.
+    ranges = np.array([np.linalg.norm(seen.eyes[seen.photo[t.members]] - t.centre, axis=1).mean() for t in tracks])
+    sure = np.array([len(found.views) >= SURE_VIEWS and not found.rejected for found in objects])
+    near = ~sure & (ranges < 0.8 * np.quantile(ranges[sure], 0.1)) if sure.sum() >= 3 else np.zeros_like(sure)
+    reason = "few photos show it, and it would be much nearer to them than the other objects are"
+    return [replace(o, rejected=o.rejected or reason) if doubt else o for o, doubt in zip(objects, near, strict=True)]
 
 
 def _judged(seen: Sightings, track: Track, corners: Floats, held: Floats, chances: int, least_views: int) -> Located:

@@ -52,7 +52,7 @@ def _meetings(seen: Sightings, photos: Ints) -> tuple[Ints, Floats, Floats, Floa
     which = np.repeat(np.arange(len(photos)), counts.prod(1))
     places = np.divmod(np.arange(len(which)) - (counts.prod(1).cumsum() - counts.prod(1))[which], counts[which, 1])
     a, b = seen.starts[photos[which, 0]] + places[0], seen.starts[photos[which, 1]] + places[1]
-    whole = ~seen.cut.any(1)
+    whole = seen.cut.sum(1) == 0
     wanted = (seen.family[a] == seen.family[b]) & whole[a] & whole[b]
     a, b = a[wanted], b[wanted]
     first, second, base = seen.rays[a], seen.rays[b], seen.eyes[seen.photo[b]] - seen.eyes[seen.photo[a]]

@@ -150,9 +150,10 @@ class Tracker:
         settled = []
         for index, (track, near) in enumerate(zip(tracks, nearby, strict=True)):
             own = near[owner[near] == index]
-            same = np.array_equal(own, track.members)
-            trial = None if same or len(own) < 2 else _Trial(self.seen, own, track.centre, track.size, self.terms)
-            if again := track if same else trial and trial.grow(np.arange(len(own))):
-                settled.append(again)
+            if np.array_equal(own, track.members):
+                settled.append(track)
+            elif len(own) > 1:
+                again = _Trial(self.seen, own, track.centre, track.size, self.terms).grow(np.arange(len(own)))
+                settled += [again] if again else []
         free &= owner < 0
         return settled

@@ -86,7 +86,7 @@ def _write_photos(folder: Path, scene: Scene, cameras: list[Camera], rng: np.ran
         Image.fromarray(photo).save(folder / camera.photo, quality=90)
         views = [_true_view(scene, index, camera, surfaces[index], owners) for index in facing[camera]]
         images.append(label_photo(number, camera.photo, folder, camera.lens.size, [view for view in views if view]))
-    places = shapely.get_coordinates(shapely.centroid([asset.mark for asset in scene.assets])) + ORIGIN[:2]
+    places = np.reshape([asset.place for asset in scene.assets], (-1, 2)) + ORIGIN[:2]
     return LabelSet(Taxonomy.flat(CLASSES), tuple(images), {n: (x, y) for n, (x, y) in enumerate(places.tolist(), 1)})
 
 

@@ -21,6 +21,7 @@ CLUTTER = -1  # the owner of rods that belong to no asset
 class Asset:
     name: str
     mark: Any  # as a surveyor would draw it: a point near a pole's foot, a loose polygon around a gate
+    place: tuple[float, float]  # where it truly stands
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,7 @@ class _Builder:
         self.rod((x, y, 0), (x, y, rng.uniform(7.8, 9.8)), rng.uniform(0.14, 0.2), paint, owner)
         for at_mast, at_wire in ((high + 0.3, high), (low - 0.4, high), (low + 0.1, low)):
             self.rod((x, y, at_mast), (x, track, at_wire), 0.055, paint, owner)
-        self.assets.append(Asset("pole", shapely.Point(rng.normal((x, y), 0.12))))
+        self.assets.append(Asset("pole", shapely.Point(rng.normal((x, y), 0.12)), (x, y)))
 
     def gate(self, x: float) -> None:
         rng, owner, paint = self.rng, len(self.assets), self.paint()
@@ -113,7 +114,9 @@ class _Builder:
             self.rod(start, end, 0.045, paint, owner)
         for track in TRACKS:
             self.rod((x, track, top - 0.9), (x, track, WIRE_HEIGHTS[0]), 0.05, paint, owner)
-        self.assets.append(Asset("gate", shapely.box(x - 0.8, left - 0.7, x + 0.8, right + 0.7)))
+        self.assets.append(
+            Asset("gate", shapely.box(x - 0.8, left - 0.7, x + 0.8, right + 0.7), (x, (left + right) / 2))
+        )
 
     def wires(self, length: float) -> None:
         for track, height in product(TRACKS, WIRE_HEIGHTS):
