@@ -75,7 +75,7 @@ if __name__ == "__main__":
     settings = {"balanced preset": {"cpen": cpen}, "FPEN everywhere": {}}
     if kind == "visdrone":
         truth = config.option(VisDrone, "data", "visdrone", root=root).load("val")
-        settings |= {f"{name} preset": {"cpen": cpen, "preset": name} for name in ("fast", "thorough")}
+        settings["fast preset"] = {"cpen": cpen, "preset": "fast"}
         settings["whole image at half size"] = {"closer": 0.5}
     else:
         truth = read(Path(root, "truth.json"))

@@ -64,6 +64,9 @@ class CropStream(IterableDataset[tuple[Any, ...]]):
 
     def __init__(self, images: tuple[LabelledImage, ...], odds: Floats, spec: Spec, seed: tuple[int, ...]) -> None:
         self.images, self.odds, self.spec, self.seed = images, odds / odds.sum(), spec, seed
+        # A set that fits is decoded only once. A JPEG may come back at up to twice the size that was asked for.
+        self._fits = 3 * sum(math.prod(zoomed(image.size, min(1, 2 * spec.zoom))) for image in images) <= 2 * MOST_BYTES
+        self._decoded: dict[int, Pixels] = {}
 
     @abstractmethod
     def prepare(self, image: LabelledImage, photo: Pixels, rng: np.random.Generator) -> Held: ...
@@ -74,7 +77,10 @@ class CropStream(IterableDataset[tuple[Any, ...]]):
     def hold(self, rng: np.random.Generator) -> Held:
         image = self.images[rng.choice(len(self.images), p=self.odds)]
         size = zoomed(image.size, self.spec.zoom)
-        held = self.prepare(image, read_upright(image.path, size), rng)
+        photo = self._decoded[image.id] if image.id in self._decoded else read_upright(image.path, size)
+        if self._fits:
+            self._decoded[image.id] = photo
+        held = self.prepare(image, photo, rng)
         held.crops_left = min(max(math.prod(size) // self.spec.scale.crop**2, 4), MOST_CROPS_A_PHOTO)
         return held
 

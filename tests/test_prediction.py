@@ -101,7 +101,7 @@ def test_int8_stays_near_floating_point(trained, photos):
 def test_a_bundle_predicts_the_same_without_torch_or_telemetry(penet, files, photos, load, tmp_path):
     file = penet("export", *files, out=tmp_path / "bundle") / "detector.penet"
     assert set(bundle.read(file)) == {"fpen", "cpen"}
-    words = ["predict", f"source={photos[0].path.parent}"]
+    words = ["predict", f"source={photos[0].path.parent}", "chip_score=0.3"]
     script = f"import sys, penet.cli as c; assert not c.main({[*words, f'fpen={file}', 'out=out']}); "
     script += "assert 'torch' not in sys.modules and not sys.modules['openvino_telemetry']"
     (home := tmp_path / "home").mkdir()

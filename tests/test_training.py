@@ -50,7 +50,13 @@ def test_the_offline_log_holds_curves_pictures_and_the_checkpoint(trained, wandb
 @pytest.mark.parametrize("with_cpen", [True, False])
 def test_predictions_are_scored_as_validation_scored_them(trained, squares, penet, load, tmp_path, with_cpen):
     checkpoints = [f"{name}={trained[name] / 'best.ckpt'}" for name in ["fpen", "cpen"][: 1 + with_cpen]]
-    found = penet("predict", f"source={squares / 'VisDrone2019-DET-val/images'}", *checkpoints, out=tmp_path / "found")
+    found = penet(
+        "predict",
+        f"source={squares / 'VisDrone2019-DET-val/images'}",
+        *checkpoints,
+        "chip_score=0.3",
+        out=tmp_path / "found",
+    )
     content = load(found / "detections.json")
     assert [category["id"] for category in content["categories"]] == list(range(1, 11))
     assert content["images"][0] == {"id": 1, "file_name": "0000000_val.jpg", "width": 390, "height": 250}

@@ -10,4 +10,4 @@ parameters:
   cpen: { value: runs/cpen/best.ckpt }
   most_chips: { values: [10, 25, 50, 200] }
   chip_overlap: { values: [0.5, 0.8, 0.95] }
-  chip_score: { values: [0.05, 0.15] }
+  chip_score: { values: [0.15, 0.3] }

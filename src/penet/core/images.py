@@ -157,7 +157,8 @@ def size_of(pixels: Pixels) -> Size:
 
 
 def resize(pixels: Pixels, size: Size) -> Pixels:
-    if size == size_of(pixels):
-        return pixels
-    aliases = size[0] < 0.7 * pixels.shape[1]
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if aliases else cv2.INTER_LINEAR))
+    """By halves while it is far too large: each is an exact mean of four pixels, and much quicker than INTER_AREA."""
+    while size != size_of(pixels):
+        step = max(size[0], (pixels.shape[1] + 1) // 2), max(size[1], (pixels.shape[0] + 1) // 2)
+        pixels = np.asarray(cv2.resize(pixels, step, interpolation=cv2.INTER_LINEAR))
+    return pixels

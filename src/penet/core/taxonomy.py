@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from penet.core.arrays import Mask
+from penet.core.arrays import Ints, Mask
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError, some
 
@@ -54,6 +54,12 @@ class Taxonomy:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def families(self) -> Ints:
+        """A number for each class, which those of one parent share: a detector easily confuses them."""
+        keys = [f"{parent}/" if parent else name for name, parent in zip(self.names, self.parents, strict=True)]
+        return np.array([keys.index(key) for key in keys], int)
 
     @property
     def channels(self) -> Mask:

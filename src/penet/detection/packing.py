@@ -1,5 +1,6 @@
 """From many small chips to little work: a few windows that hold them, laid side by side on one sheet."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,10 @@ import numpy as np
 from penet.core.arrays import Floats, Ints, Size
 from penet.core.boxes import intersection, sides
 
-TOLL = 6000  # pixels that one more window is worth: its edges see less, and it packs worse
+TOLL = 3000  # pixels that one more window is worth: its edges see less, and it packs worse
 UNIT = 16  # windows lie on this grid, in the view and on the sheet, so that they meet the network's cells alike
 # A runtime tunes itself anew for every size of input, so sheets come in few.
-WIDTHS = (384, 512, 768)
+WIDTH = 512
 HEIGHT_STEP = 64
 TALLEST = 2048
 _OUTWARD = np.array([-1, -1, 1, 1])
@@ -44,7 +45,7 @@ def _divide(reach: Floats) -> tuple[float, list[Floats]]:
     before, after = np.maximum.accumulate(ordered, 1), np.maximum.accumulate(ordered[:, ::-1], 1)[:, ::-1]
     parts = np.stack([before[:, :-1], after[:, 1:]])
     costs = (parts[..., :2] + parts[..., 2:]).prod(-1).sum(0)
-    too_large = width > WIDTHS[-1] or height > TALLEST
+    too_large = width > WIDTH or height > TALLEST
     if too_large:  # near the middle, which also bounds the depth
         costs[:, : len(reach) // 8] = costs[:, len(reach) - 1 - len(reach) // 8 :] = np.inf
     axis, index = np.unravel_index(costs.argmin(), costs.shape)
@@ -55,19 +56,11 @@ def _divide(reach: Floats) -> tuple[float, list[Floats]]:
 
 
 def pack(windows: Floats) -> list[Sheet]:
-    """Sheets of the width that wastes least."""
-    units = np.ceil(sides(windows) / UNIT).astype(int)
-    widest = int(units[:, 0].max()) * UNIT
-    widths = [width for width in WIDTHS if width >= widest] or [widest + -widest % 256]
-    return min((_fill(units, width) for width in widths), key=area_of)
-
-
-def area_of(sheets: list[Sheet]) -> int:
-    return sum(sheet.size[0] * sheet.size[1] for sheet in sheets)
-
-
-def _fill(units: Ints, width: int) -> list[Sheet]:
     """The largest window first, each dropped where it comes to rest lowest."""
+    if not len(windows):
+        return []
+    units = np.ceil(sides(windows) / UNIT).astype(int)
+    width = max(WIDTH, 256 * math.ceil(units[:, 0].max() * UNIT / 256))
     columns, skylines, places = width // UNIT, [[0] * (width // UNIT)], []
     for index in np.argsort(-units.prod(1), kind="stable").tolist():
         (across, down), skyline = units[index].tolist(), skylines[-1]

@@ -1,6 +1,7 @@
 """PENet's two stages on one photo. Validation and prediction both run this."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from penet.core.images import PADDING, resize, size_of, zoomed
 from penet.detection.chips import LARGE, grid, grown, recentre, refine_positions
 from penet.detection.fusion import fuse, inside_any, interiors, join_halves
 from penet.detection.network import Network
-from penet.detection.packing import area_of, enclose, pack
+from penet.detection.packing import enclose, pack
 from penet.detection.spec import CLOSE, FAR
 
 WINDOW = 2048  # network pixels a side; a larger view is cut into windows
 BATCH_PIXELS = 2_500_000
-CHIP_SCORE = {True: 0.25, False: 0.15}  # for fitted chips, and for those of fixed size
+CHIP_SCORE = {True: 0.3, False: 0.15}  # for fitted chips, and for those of fixed size
+MOST_PACKED = 0.85  # the share of a view beyond which one pass over all of it is cheaper than its windows
 CUT_MARGIN = 3  # network pixels: a box this near a window's edge counts as cut by it
 
 
@@ -63,44 +65,61 @@ def propose_chips(cpen: Network, pixels: Pixels, size: Size, tuning: Tuning) -> 
 
 def detect_objects(fpen: Network, pixels: Pixels, size: Size, tuning: Tuning, chips: Chips | None = None) -> Boxes:
     """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on the overview. Best first."""
-    scale, fixed = fpen.spec.scale, chips is not None and chips.far is None
+    scale, far = fpen.spec.scale, None if chips is None else chips.far
     view = resize(pixels, zoomed(size, scale.zoom * tuning.closer))
-    to_view = np.divide(size_of(view), size)
-    close = None if chips is None else chips.close * np.tile(to_view, 2)
-    fine, seen = _scan(fpen, view, close, fixed, tuning.min_score)
-    coarse, far = Boxes.empty(), None if chips is None else chips.far
+    to_view, fixed = np.divide(size_of(view), size), chips is not None and far is None
+    looks = [_Look.at(view, None if chips is None else chips.close * np.tile(to_view, 2), fixed, scale.chip)]
     if scale.overview < scale.zoom * tuning.closer and (far is None or len(far)):
         overview = resize(view, zoomed(size, scale.overview))
-        coarse, _ = _scan(fpen, overview, None if far is None else far * scale.overview, False, tuning.min_score)
-        coarse = coarse.scaled(np.divide(size_of(view), size_of(overview)))
-    fused = fuse(fine, coarse, seen, LARGE)
+        looks.append(_Look.at(overview, None if far is None else far * scale.overview, False, scale.chip))
+    packed = iter(_on_sheets(fpen, [look for look in looks if look.kind == "packed"], tuning.min_score))
+    found = []
+    for look in looks:
+        most = fpen.spec.most_in_chip if look.kind == "fixed" else None
+        raw = (
+            next(packed)
+            if look.kind == "packed"
+            else _in_batches(fpen, look.view, look.windows, tuning.min_score, most)
+        )
+        found.append(look.whole(*raw).scaled(np.divide(size_of(view), size_of(look.view))))
+    fused = fuse(found[0], Boxes.concatenate(found[1:]), looks[0].seen, LARGE)
     return fused[: fpen.spec.most_objects].scaled(1 / to_view).clipped(size)
 
 
-def _scan(fpen: Network, view: Pixels, chips: Floats | None, fixed: bool, min_score: float) -> tuple[Boxes, Floats]:
-    """The whole boxes in `chips`, or with None everywhere; and the regions where none was dropped as cut."""
-    size, side = size_of(view), fpen.spec.scale.chip
-    if chips is not None and not len(chips):
-        return Boxes.empty(), chips
-    if chips is not None and fixed:
-        corners = recentre(centres(chips), side, size)[:, :2].round()
-        windows = np.hstack([corners, corners + np.minimum(side, size)])
-        found, owners = _in_batches(fpen, view, windows, min_score, fpen.spec.most_in_chip)
-    elif chips is not None and (packed := _on_sheets(fpen, view, windows := enclose(chips, size), min_score)):
-        found, owners = packed
-    else:
-        windows = grid(size, WINDOW, min(side, WINDOW // 2))
-        found, owners = _in_batches(fpen, view, windows, min_score)
-    outward = np.array([-1, -1, 1, 1])
-    cuts: Mask = found.xyxy * outward > interiors(windows, size, CUT_MARGIN)[owners] * outward
-    is_cut = np.asarray(cuts.any(1))
-    boxes = found[~is_cut]
-    seen = interiors(windows, size, 3 * CUT_MARGIN)
-    if fixed:
-        joined = join_halves(found[is_cut], cuts[is_cut])
-        boxes = Boxes.concatenate([boxes, joined[~inside_any(joined.xyxy, seen)]])
-    boxes = boxes.clipped(size)
-    return boxes[areas(boxes.xyxy) > 0], seen
+@dataclass(frozen=True, eq=False)
+class _Look:
+    """The windows in which FPEN sees the photo at one zoom."""
+
+    view: Pixels
+    windows: Floats
+    kind: Literal["fixed", "packed", "everywhere"]
+
+    @classmethod
+    def at(cls, view: Pixels, chips: Floats | None, fixed: bool, side: int) -> "_Look":
+        size = size_of(view)
+        if chips is not None and fixed:
+            corners = recentre(centres(chips), side, size)[:, :2].round()
+            return cls(view, np.hstack([corners, corners + np.minimum(side, size)]), "fixed")
+        if chips is not None and areas(windows := enclose(chips, size)).sum() < MOST_PACKED * size[0] * size[1]:
+            return cls(view, windows, "packed")
+        return cls(view, grid(size, WINDOW, min(side, WINDOW // 2)), "everywhere")
+
+    @property
+    def seen(self) -> Floats:
+        """Where no box is dropped as cut."""
+        return interiors(self.windows, size_of(self.view), 3 * CUT_MARGIN)
+
+    def whole(self, found: Boxes, owners: Ints) -> Boxes:
+        """Of boxes and the windows that they came from, those that are not cut."""
+        outward, size = np.array([-1, -1, 1, 1]), size_of(self.view)
+        cuts: Mask = found.xyxy * outward > interiors(self.windows, size, CUT_MARGIN)[owners] * outward
+        is_cut = np.asarray(cuts.any(1))
+        boxes = found[~is_cut]
+        if self.kind == "fixed":
+            joined = join_halves(found[is_cut], cuts[is_cut])
+            boxes = Boxes.concatenate([boxes, joined[~inside_any(joined.xyxy, self.seen)]])
+        boxes = boxes.clipped(size)
+        return boxes[areas(boxes.xyxy) > 0]
 
 
 def _in_batches(
@@ -116,20 +135,23 @@ def _in_batches(
     return Boxes.concatenate(found), np.repeat(np.arange(len(found)), [len(boxes) for boxes in found])
 
 
-def _on_sheets(network: Network, view: Pixels, windows: Floats, min_score: float) -> tuple[Boxes, Ints] | None:
-    """The same for windows of any sizes. None if one pass over the whole view is cheaper."""
-    if not len(windows) or area_of(sheets := pack(windows)) >= view.shape[0] * view.shape[1]:
-        return None
-    found, owners = [], []
-    for sheet in sheets:
+def _on_sheets(network: Network, looks: list[_Look], min_score: float) -> list[tuple[Boxes, Ints]]:
+    """The same for each look's windows of any sizes. All share the sheets."""
+    windows = np.vstack([np.zeros((0, 4)), *(look.windows for look in looks)])
+    sources = np.repeat(np.arange(len(looks)), [len(look.windows) for look in looks])
+    found, members = [Boxes.empty()], [np.zeros(0, int)]
+    for sheet in pack(windows):
         canvas, own = np.full((sheet.size[1], sheet.size[0], 3), PADDING, np.uint8), windows[sheet.members]
-        for (x1, y1, x2, y2), (x, y) in zip(own.astype(int).tolist(), sheet.corners.tolist(), strict=True):
-            part = view[max(y1, 0) : y2, max(x1, 0) : x2]
+        for source, (x1, y1, x2, y2, x, y) in zip(
+            sources[sheet.members], np.hstack([own, sheet.corners]).astype(int), strict=True
+        ):
+            part = looks[source].view[max(y1, 0) : y2, max(x1, 0) : x2]
             canvas[y - min(y1, 0) :, x - min(x1, 0) :][: part.shape[0], : part.shape[1]] = part
         (boxes,) = network.find(canvas[None], min_score)
         places = centres(boxes.xyxy)[:, None] - sheet.corners
         which, member = np.nonzero(((places >= 0) & (places < sides(own))).all(2))
-        shifts = np.tile(own[:, :2] - sheet.corners, 2)[member]
-        found.append(replace(boxes[which], xyxy=boxes.xyxy[which] + shifts))
-        owners.append(sheet.members[member])
-    return Boxes.concatenate(found), np.concatenate(owners)
+        found.append(replace(boxes[which], xyxy=boxes.xyxy[which] + np.tile(own[:, :2] - sheet.corners, 2)[member]))
+        members.append(sheet.members[member])
+    boxes, owners = Boxes.concatenate(found), np.concatenate(members)
+    mine = [sources[owners] == index for index in range(len(looks))]
+    return [(boxes[own], owners[own] - sources.searchsorted(index)) for index, own in enumerate(mine)]

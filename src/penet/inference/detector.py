@@ -19,6 +19,7 @@ from penet.inference import bundle, runtimes
 from penet.inference.settings import DetectorSettings
 
 Photo = str | os.PathLike[str] | NDArray[Any]
+SMALL_VIEW = 400_000  # network pixels up to which CPEN saves too little time to be worth what it misses
 SHOW_SCORE = 0.3  # for a checkpoint that holds no threshold of its own
 
 
@@ -81,5 +82,9 @@ class Detector:
         return runtimes.streams() + 1
 
     def _detect(self, pixels: Pixels, size: Size) -> Boxes:
-        chips = propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen else None
+        asked = (
+            self.tuning.chip_score is not None or self.tuning.most_chips or (self.cpen and not self.cpen.spec.fitted)
+        )
+        pays = size[0] * size[1] * self.fpen.spec.zoom**2 > SMALL_VIEW
+        chips = propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen and (asked or pays) else None
         return detect_objects(self.fpen, pixels, size, self.tuning, chips)

@@ -9,22 +9,21 @@ from penet.core.settings import Frozen, Share, UserPath
 Precision = Literal["int8", "half", "full"]  # the least that is allowed
 Runtime = Literal["auto", "openvino", "torch"]
 PRESETS: dict[str, dict[str, Any]] = {
-    "balanced": {"precision": "int8"},
-    "fast": {"precision": "int8", "closer": 0.75, "chip_score": 0.3},
-    "thorough": {"precision": "half", "chip_score": 0.1},
+    "balanced": {},
+    "fast": {"closer": 0.7, "chip_score": 0.33},
 }
 
 
 class DetectorSettings(Frozen):
     fpen: UserPath
     cpen: UserPath | None
-    preset: Literal["balanced", "fast", "thorough"]
+    preset: Literal["balanced", "fast"]
     min_score: Share
     chip_score: Share | None
     chip_overlap: Share
     most_chips: PositiveInt | None
     closer: Annotated[float, Field(ge=0.05, le=4)] | None
-    precision: Precision | None
+    precision: Precision
     runtime: Runtime
 
     def chosen(self) -> dict[str, Any]:

@@ -99,12 +99,12 @@ def take_inventory(settings: Locating) -> Inventory:
     least = LENIENCE * detections.threshold if detections.threshold else LEAST_SCORE
     least = least if settings.min_score is None else settings.min_score
     found = [_sure(image.boxes, least) for image in images]
-    seen = Sightings.of(cameras, found, _families(detections.taxonomy))
+    seen = Sightings.of(cameras, found, detections.taxonomy.families)
     everything = locate(seen, settings.least_views)
     if site.tiles and any(not found.rejected for found in everything):
         everything = grounded(everything, Scan(site.tiles, site.metres, site.bounds.mean(0).round()))
     objects = _along_site([found for found in everything if not found.rejected])
-    matches = match_register(objects, detections.taxonomy.names, register, settings.tolerance) if register else {}
+    matches = match_register(objects, detections.taxonomy, register, settings.tolerance) if register else {}
     rejected = [found for found in everything if found.rejected]
     return Inventory(site, cameras, images, detections.taxonomy, seen, objects, rejected, register, matches, notes)
 
@@ -112,12 +112,6 @@ def take_inventory(settings: Locating) -> Inventory:
 def _sure(boxes: Boxes, least: float) -> Boxes:
     boxes = replace(boxes, scores=boxes.confidence)[boxes.confidence >= least]
     return one_class_each(boxes) if len(set(boxes.labels.tolist())) > 1 else boxes
-
-
-def _families(taxonomy: Taxonomy) -> np.ndarray:
-    """Classes of one parent are easily confused, so their detections may join."""
-    keys = [f"{parent}/" if parent else name for name, parent in zip(taxonomy.names, taxonomy.parents, strict=True)]
-    return np.array([keys.index(key) for key in keys], int)
 
 
 def _along_site(objects: list[Located]) -> list[Located]:

@@ -3,16 +3,15 @@
 import numpy as np
 import shapely
 
+from penet.core.taxonomy import Taxonomy
 from penet.survey.locating.objects import Located
 from penet.survey.marks import Mark
 
 
-def match_register(
-    objects: list[Located], names: tuple[str, ...], marks: list[Mark], tolerance: float
-) -> dict[int, Mark]:
+def match_register(objects: list[Located], taxonomy: Taxonomy, marks: list[Mark], tolerance: float) -> dict[int, Mark]:
     """The mark of each object that has one, the nearest pairs first.
 
-    Classes must agree, except that a mark of a class that the detector does not know may match any object.
+    Classes must agree or share a parent. A mark of a class that the detector does not know may match any object.
     """
     feet, shapes = (
         shapely.points(np.reshape([o.foot[:2] for o in objects], (-1, 2))),
@@ -20,10 +19,10 @@ def match_register(
     )
     found, listed = shapely.STRtree(shapes).query(feet, "dwithin", tolerance)
     order = np.argsort(shapely.distance(feet[found], shapely.centroid(shapes[listed])), kind="stable")
-    known, taken, matches = {name.casefold() for name in names}, set(), {}
+    families, taken, matches = taxonomy.families, set(), {}
+    known = {name.casefold(): family for name, family in zip(taxonomy.names, families, strict=True)}
     for index, number in zip(found[order].tolist(), listed[order].tolist(), strict=True):
-        name = marks[number].name.casefold()
-        agrees = name == names[objects[index].label].casefold() or name not in known
+        agrees = known.get(marks[number].name.casefold()) in (None, families[objects[index].label])
         if agrees and index not in matches and number not in taken:
             matches[index] = marks[number]
             taken.add(number)
