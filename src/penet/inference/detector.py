@@ -21,6 +21,7 @@ from penet.inference.settings import DetectorSettings
 Photo = str | os.PathLike[str] | NDArray[Any]
 SMALL_VIEW = 400_000  # network pixels up to which CPEN saves too little time to be worth what it misses
 SHOW_SCORE = 0.3  # for a checkpoint that holds no threshold of its own
+HIGHEST_SHOW_SCORE = 0.4  # easy validation photos allow a higher one, which would hide objects in harder ones
 
 
 class Detector:
@@ -34,7 +35,7 @@ class Detector:
             cpen = settings.fpen
         self.cpen = runtimes.load(cpen, "cpen", *how)[0] if cpen else None
         self.tuning, self.taxonomy = Tuning(**chosen), self.fpen.spec.taxonomy
-        self.threshold = threshold or SHOW_SCORE  # a score above which detections are worth showing
+        self.threshold = min(threshold or SHOW_SCORE, HIGHEST_SHOW_SCORE)  # above it, detections are worth showing
 
     @classmethod
     def load(
