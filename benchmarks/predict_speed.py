@@ -48,13 +48,12 @@ def plot(rows, peers, path):
     figure, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
     for name, (milliseconds, ap, *_) in rows.items():
         axes.plot(milliseconds, ap, "o", color="C0" if "preset" in name else "C1")
-        axes.annotate(
-            name.removesuffix(" preset"), (milliseconds, ap), (0, -13), textcoords="offset points", ha="center"
-        )
+        axes.annotate(name.removesuffix(" preset"), (milliseconds, ap), (0, 7), textcoords="offset points", ha="center")
     for name in ("sahi", "yolo-openvino"):
         axes.axvline(peers[name], color="grey", linestyle=":")
         axes.text(peers[name], 0.4, f"{PEERS[name]}\n(time only)", rotation=90, ha="right", color="grey", size=8)
-    axes.set(xscale="log", xlabel="milliseconds an image, 2 cores", ylabel="AP (coco protocol)", ylim=(0, None))
+    axes.set(xscale="log", xlabel="milliseconds an image, 2 cores", ylabel="AP (coco protocol)")
+    axes.set(xlim=(6, None), ylim=(0, 1.15 * max(row[1] for row in rows.values())))
     axes.set_xticks(ticks := [10, 20, 50, 100, 200], ticks)
     axes.minorticks_off()
     figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,4 +1,4 @@
-# Simulate, label, train, predict, score and map, in about six minutes.
+# Simulate, label, train, predict, score and map, in about five minutes.
 defaults:
   - recipe: fast
   - _self_

@@ -30,7 +30,8 @@ def script() -> NoReturn:
     """The installed command. Importing makes many objects and no garbage, and at exit there is no need to seek any."""
     gc.set_threshold(20_000)
     status = main()
-    gc.freeze()
+    if "torch" not in sys.modules:  # some of its extensions would report leaks
+        gc.freeze()
     sys.exit(status)
 
 

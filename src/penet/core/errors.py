@@ -12,6 +12,10 @@ class UserError(Exception):
 
 def cause_of(error: Exception) -> str:
     """A library's error as part of a sentence."""
+    if callable(listed := getattr(error, "errors", None)):  # pydantic's, whose first line only counts them
+        first = listed()[0]
+        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        return f"{where.lstrip('.') or 'the file'}: {first['msg']}"
     return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter
 
 from penet.core.boxes import Boxes, sides
 from penet.core.errors import UserError, reading, repeats, some
@@ -162,13 +162,7 @@ def _split(name: str | None) -> dict[str, Any]:
 
 def _parse(path: Path, schema: TypeAdapter[T], what: str) -> T:
     with reading(path, what):
-        text = path.read_text(encoding="utf-8-sig")
-        try:
-            return schema.validate_json(text)
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-            raise ValueError(f"{where.lstrip('.') or 'the file'}: {first['msg']}") from None
+        return schema.validate_json(path.read_text(encoding="utf-8-sig"))
 
 
 def _check(path: Path, file: _File) -> None:

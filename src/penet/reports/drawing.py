@@ -19,12 +19,12 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def colour_of(label: int) -> tuple[int, ...]:
-    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.33 + label * 0.382) % 1, 0.85, 1))
+    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.33 + label * 0.382) % 1, 0.62, 1))
 
 
 def annotated(pixels: Pixels, boxes: Boxes, names: Sequence[str]) -> Image.Image:
     picture = Image.fromarray(pixels)
-    pen, height = ImageDraw.Draw(picture), max(11, max(picture.size) // 110)
+    pen, height = ImageDraw.Draw(picture), max(12, max(picture.size) // 90)
 
     def caption(x: float, y: float, text: str, label: int) -> None:
         pen.text((x, max(y, height + 2)), text, colour_of(label), _font(height), "ld", stroke_width=1, stroke_fill=0)
