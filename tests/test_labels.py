@@ -135,7 +135,9 @@ def test_sparse_and_doubled_objects_lose_quality(survey, survey_settings, penet,
     cloud = laspy.read(survey / "cloud.laz")
     cloud[np.arange(0, len(cloud), 15)].write(tmp_path / "cloud.laz")
     points = [f["geometry"]["coordinates"] for f in load(survey / "objects.geojson")["features"][:2]]
-    (tmp_path / "m.csv").write_text("class,x,y\n" + "".join(f"pole,{x},{y}\n" for x, y in (*points, points[1])))
+    (tmp_path / "m.csv").write_text(
+        "class,x,y\n" + "".join(f"pole,{x},{y}\n" for x, y in (*points, np.add(points[1], 0.05)))
+    )
     words = survey_settings(cloud=tmp_path / "cloud.laz", objects=tmp_path / "m.csv")
     rows = objects_table(penet("labels", *words, out=tmp_path / "out"))
     assert "few points" in rows["1"]["reasons"]

@@ -3,6 +3,7 @@
 import ctypes
 import queue
 import sys
+import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -22,6 +23,8 @@ from penet.inference.bundle import Model
 from penet.inference.settings import Precision, Runtime
 
 MOST_STREAMS = 4  # images that are worked on at once; each takes up to 0.5 GB
+# OpenVINO's Python binding deadlocks if two threads convert their first arrays at once.
+_BINDING = threading.Lock()
 
 
 def streams() -> int:
@@ -105,9 +108,12 @@ def on_openvino(model: Model, precision: Precision, many: bool = False) -> Netwo
     def graph(images: Pixels, min_score: float) -> tuple[Ints, Floats, Floats]:
         request = idle.get()
         try:
-            request.start_async([images, np.array(logit(min_score), np.float32)], share_inputs=images.flags.writeable)
+            with _BINDING:
+                inputs = [images, np.array(logit(min_score), np.float32)]
+                request.start_async(inputs, share_inputs=images.flags.writeable)
             request.wait()
-            where, boxes, scores = (tensor.data.copy() for tensor in request.output_tensors)
+            with _BINDING:
+                where, boxes, scores = (tensor.data.copy() for tensor in request.output_tensors)
         finally:
             idle.put(request)
         return where, boxes, scores

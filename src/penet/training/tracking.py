@@ -65,7 +65,7 @@ def _start(settings: LoggerSettings, folder: Path, run_id: str | None, config: d
         in_sweep = "WANDB_SWEEP_ID" in os.environ  # its agent has chosen the project
         run = wandb.init(
             name=settings.name or folder.name,
-            dir=folder,
+            dir=folder.absolute(),  # its service may be another process's, in another folder
             id=run_id,
             project=None if in_sweep else settings.project,
             entity=None if in_sweep else settings.entity,
