@@ -84,6 +84,14 @@ def test_every_runtime_agrees(trained, photos):
     assert_same(boxes(runtime="openvino"), exact, 0.85)
 
 
+def test_a_cpen_that_has_learnt_little_costs_no_objects(penet, trained, squares, tiny, detector, photos, tmp_path):
+    words = f"data.root={squares}", *tiny, "steps=1", "devices=1", "logger.mode=disabled"
+    guided = Detector.load(trained["fpen"] / "best.ckpt", penet("train", "cpen", *words, out=tmp_path) / "best.ckpt")
+    large = np.tile(read_image(photos[0].path), (3, 2, 1))
+    np.testing.assert_array_equal(guided(large).xyxy, detector(large).xyxy)
+    assert Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen"))).tuning.chip_score == 0.3
+
+
 def test_int8_stays_near_floating_point(trained, photos):
     from penet.inference.export import input_ranges, to_model
     from penet.models.checkpoint import load_network, torch

@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 from types import SimpleNamespace
 
@@ -139,6 +140,12 @@ def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squa
     classes = load(run / "metrics.json")["classes"]
     assert classes["Car"]["AP50"] > 80
     assert classes["walker"]["AP50"] == 0
+
+
+def test_ctrl_c_ends_a_run_as_it_ends_any_command(words, monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(budget, "rate_factor", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+    assert main([*words, "steps=5", f"out={tmp_path}"]) == 130
+    assert "interrupted" in capsys.readouterr().err
 
 
 def test_gradients_accumulate_into_whole_steps(penet, words, load, tmp_path):

@@ -1,14 +1,15 @@
 """What CPEN is for: holding many of the objects in little of the image."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from penet.core.arrays import Floats
-from penet.core.boxes import share_inside
-from penet.core.labelled import LabelSet
-from penet.detection.chips import covered_area
+from penet.core.boxes import share_inside, sides
+from penet.core.labelled import LabelledImage, LabelSet
+from penet.detection.chips import LARGE, covered_area
+from penet.detection.stages import Chips
 
 MONITOR = "gain"
 HELD = 0.8  # a chip holds an object with this share inside it
@@ -27,6 +28,22 @@ def score(truth: LabelSet, chips: Mapping[int, Floats]) -> dict[str, Any]:
         "chips": round(float(np.mean([len(chips[image.id]) for image in truth.images])), 2),
         "images": len(truth.images),
     }
+
+
+def shares_held(images: Sequence[LabelledImage], chips: Sequence[Chips], zoom: float) -> tuple[float, float]:
+    """Of the small objects, and of the large: the share that lies in a window at the zoom that suits it."""
+    held, large = [], []
+    for image, own in zip(images, chips, strict=True):
+        xyxy, nothing = image.boxes.xyxy, own.close[:0]
+        parts = Chips(own.close, nothing), Chips(nothing, own.far)
+        close, far = ((share_inside(xyxy[:, None], part.windows(image.size, zoom)) >= HELD).any(1) for part in parts)
+        large.append(sides(xyxy).max(1) * zoom >= LARGE)
+        held.append(np.where(large[-1], far, close))
+    found, is_large = np.concatenate(held), np.concatenate(large)
+    small_share, large_share = (
+        float(own.mean()) if len(own) >= 10 else 1 for own in (found[~is_large], found[is_large])
+    )
+    return small_share, large_share
 
 
 def headline(metrics: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The Python interface: load a detector, call it on a photo, get `Boxes`."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,12 +15,14 @@ from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.images import as_rgb, read_upright, size_of, upright, zoomed
 from penet.core.parallel import threaded_map
+from penet.detection.network import Network
 from penet.detection.stages import Tuning, detect_objects, propose_chips
 from penet.inference import bundle, runtimes
 from penet.inference.settings import DetectorSettings
 
 Photo = str | os.PathLike[str] | NDArray[Any]
 SMALL_VIEW = 400_000  # network pixels up to which CPEN saves too little time to be worth what it misses
+FASTER_CHIPS = 1.1  # times CPEN's own chip score, in the fast preset
 SHOW_SCORE = 0.3  # for a checkpoint that holds no threshold of its own
 HIGHEST_SHOW_SCORE = 0.4  # easy validation photos allow a higher one, which would hide objects in harder ones
 
@@ -33,8 +36,14 @@ class Detector:
         self.fpen, threshold = runtimes.load(settings.fpen, "fpen", *how)
         if cpen is None and bundle.is_bundle(settings.fpen) and "cpen" in bundle.read(settings.fpen):
             cpen = settings.fpen
-        self.cpen = runtimes.load(cpen, "cpen", *how)[0] if cpen else None
+        guide, chip_score = runtimes.load(cpen, "cpen", *how) if cpen else (None, None)
+        self.cpen: Network | None = guide
+        if chip_score:
+            chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if settings.preset == "fast" else 1))
         self.tuning, self.taxonomy = Tuning(**chosen), self.fpen.spec.taxonomy
+        # Unless its chips were asked for, CPEN is used only where it is good enough and saves time.
+        asked = settings.chip_score is not None or settings.most_chips or (self.cpen and not self.cpen.spec.fitted)
+        self._least_view = 0 if asked else math.inf if chip_score == 0 else SMALL_VIEW
         self.threshold = min(threshold or SHOW_SCORE, HIGHEST_SHOW_SCORE)  # above it, detections are worth showing
 
     @classmethod
@@ -83,9 +92,6 @@ class Detector:
         return runtimes.streams() + 1
 
     def _detect(self, pixels: Pixels, size: Size) -> Boxes:
-        asked = (
-            self.tuning.chip_score is not None or self.tuning.most_chips or (self.cpen and not self.cpen.spec.fitted)
-        )
-        pays = size[0] * size[1] * self.fpen.spec.zoom**2 > SMALL_VIEW
-        chips = propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen and (asked or pays) else None
+        pays = size[0] * size[1] * self.fpen.spec.zoom**2 > self._least_view
+        chips = propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen and pays else None
         return detect_objects(self.fpen, pixels, size, self.tuning, chips)

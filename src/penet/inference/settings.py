@@ -10,7 +10,7 @@ Precision = Literal["int8", "half", "full"]  # the least that is allowed
 Runtime = Literal["auto", "openvino", "torch"]
 PRESETS: dict[str, dict[str, Any]] = {
     "balanced": {},
-    "fast": {"closer": 0.7, "chip_score": 0.33},
+    "fast": {"closer": 0.7},
 }
 
 

@@ -1,4 +1,4 @@
-"""What a finished run leaves for later steps: int8 ranges in best.ckpt, or a road mask for each training photo."""
+"""What a finished run leaves for later steps: a chip score and int8 ranges in best.ckpt, or road masks."""
 
 from itertools import islice
 from pathlib import Path
@@ -15,26 +15,55 @@ from penet.core.terminal import console, track
 from penet.data_modules import DetectionDataModule, RoadDataModule
 from penet.datasets import masks
 from penet.detection.scale import LEAST_PHOTO
-from penet.detection.stages import Tuning, detect_objects, propose_chips
+from penet.detection.stages import CHIP_SCORE, Tuning, detect_objects, propose_chips
 from penet.evaluation import coco, coverage
 from penet.inference.bundle import Model
 from penet.inference.export import input_ranges, to_model
 from penet.inference.runtimes import on_openvino, remember_model, streams
 from penet.models import checkpoint
-from penet.models.hardware import best_device
+from penet.models.hardware import best_device, fast_dtype
 from penet.training.keeper import Scoring
 
 LEAST_STEPS = 100  # a shorter run is only a trial
 CALIBRATION_PIXELS = 2**21
 MOST_IMAGES, MOST_PIXELS = 64, 70e6  # of val, on which int8 is compared with floating point
+CHIP_SCORES = (CHIP_SCORE[True], 0.22, 0.15, 0.1)
+LEAST_HELD = (0.9, 0.55)  # of the small objects, and of the large ones
 MOST_LOSS = {"fpen": 0.3, "cpen": 1.0}  # AP, and points of CPEN's gain
 
 
 def finish(folder: Path, data: DetectionDataModule, steps: int) -> None:
     if isinstance(data, RoadDataModule):
         _write_masks(folder, data)
-    elif steps >= LEAST_STEPS:
+        return
+    if data.spec.fitted:
+        _choose_chip_score(folder / "best.ckpt", data)
+    if steps >= LEAST_STEPS:
         _calibrate(folder / "best.ckpt", data)
+
+
+def _sample(data: DetectionDataModule) -> LabelSet:
+    images = data.val_set.images
+    share = min(MOST_IMAGES / len(images), MOST_PIXELS / (data.crops_in(data.val_set) * data.spec.scale.crop**2))
+    return LabelSet(data.val_set.taxonomy, tuple(i for i in images if len(i.boxes))[:: int(np.ceil(1 / share))])
+
+
+def _choose_chip_score(path: Path, data: DetectionDataModule) -> None:
+    """A briefly trained CPEN needs a lower one. With none that will do it is 0, and prediction looks everywhere."""
+    network = checkpoint.load_network(path, "cpen")[0].to(best_device()).runnable(fast_dtype(best_device()))
+    images, content = _sample(data).images, checkpoint.read(path)
+    photos = [resize(read_upright(i.path, size := zoomed(i.size, data.spec.zoom)), size) for i in images]
+
+    def holds_enough(score: float) -> bool:
+        chips = [
+            propose_chips(network, p, i.size, Tuning(chip_score=score)) for i, p in zip(images, photos, strict=True)
+        ]
+        return bool((np.array(coverage.shares_held(images, chips, data.spec.scale.zoom)) >= LEAST_HELD).all())
+
+    content["penet"]["threshold"] = score = next(filter(holds_enough, CHIP_SCORES), 0.0)
+    checkpoint.write(path, content)
+    if not score:
+        console.print("These chips miss too many objects, so prediction will look everywhere. Train CPEN for longer.")
 
 
 def _calibrate(path: Path, data: DetectionDataModule) -> None:
@@ -43,16 +72,16 @@ def _calibrate(path: Path, data: DetectionDataModule) -> None:
     ranges = input_ranges(network, torch.from_numpy(np.stack([crop[0] for crop in crops])))
     if (model := to_model(network, ranges)) is None or model.int8 is None:
         return
-    images = data.val_set.images
-    share = min(MOST_IMAGES / len(images), MOST_PIXELS / (data.crops_in(data.val_set) * data.spec.scale.crop**2))
-    images = tuple(image for image in images if len(image.boxes))[:: int(np.ceil(1 / share))]
-    full, small = (_score(model, int8, LabelSet(data.val_set.taxonomy, images)) for int8 in (False, True))
+    sample = _sample(data)
+    full, small = (_score(model, int8, sample) for int8 in (False, True))
     if full - small <= MOST_LOSS[data.network]:
         content = checkpoint.read(path)
         content["penet"]["ranges"] = ranges
         checkpoint.write(path, content)
     verdict = "will" if full - small <= MOST_LOSS[data.network] else "will not"
-    console.print(f"In int8 it scores {small - full:+.2f} on {len(images)} images, so prediction {verdict} use that.")
+    console.print(
+        f"In int8 it scores {small - full:+.2f} on {len(sample.images)} images, so prediction {verdict} use that."
+    )
     remember_model(path, data.network, model)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import uuid
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,11 @@ def train(settings: TrainSettings) -> Path:
             if leads:
                 finish(out.path, data, trainer.global_step)
                 tracking.log_checkpoint(trainer.logger, settings, out.path / "best.ckpt", keeper.best)
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # Lightning answers Ctrl-C with a silent exit
+        raise KeyboardInterrupt from None
     finally:
         del os.environ[FOLDER_VARIABLE]
     return _said(
