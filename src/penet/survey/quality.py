@@ -16,7 +16,7 @@ ENOUGH_POINTS = 80
 LONGEST_GAP = 2.0  # metres
 LEAST_CLASS = 4  # objects, for a class to have a usual size
 USUAL = 1.35  # the ratio to that size which is always accepted; more in a class whose sizes vary
-SAME_OBJECT = 0.3  # metres between the middles of two objects that are one
+SAME_OBJECT = 0.3  # metres between the middles, or the marks, of two objects that are one
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ def assess(findings: dict[Mark, Finding]) -> dict[Mark, Quality]:
                     faults[mark][text] = max(0.3, math.exp(-ratio))
     marks = list(sizes)
     middles = [findings[m].anchor + (findings[m].offsets.min(0) + findings[m].offsets.max(0)) / 2 for m in marks]
-    for one, other in tree_of(np.reshape(middles, (-1, 3))).query_pairs(SAME_OBJECT):
+    places = [(*mark.shape.centroid.coords[0], 0) for mark in marks]
+    doubles = (tree_of(np.reshape(points, (-1, 3))).query_pairs(SAME_OBJECT) for points in (middles, places))
+    for one, other in set().union(*doubles):
         faults[marks[one]][f"the same object as mark {marks[other].id}"] = 0.5
         faults[marks[other]][f"the same object as mark {marks[one].id}"] = 0.5
     return {m: Quality(round(math.prod(faults[m].values()), 2), tuple(faults[m]), *sizes[m]) for m in marks}
