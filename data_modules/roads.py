@@ -8,14 +8,13 @@ import cv2
 import numpy as np
 
 from penet.core.arrays import Pixels
-from penet.core.boxes import Boxes, sides
+from penet.core.boxes import Boxes, grown, sides
 from penet.core.images import check_copy, resize, size_of, upright, zoomed
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.data_modules.base import DetectionDataModule, Photos
 from penet.data_modules.stream import CropStream, Held, Window
 from penet.datasets.masks import masks_for, photos_with_masks, read_mask
-from penet.detection.chips import grown
 from penet.detection.ground import REACH, ground_near, painted, vehicle_classes
 
 ROAD, UNKNOWN = 255, 128  # in a truth map; 0 is no road

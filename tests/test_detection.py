@@ -7,12 +7,12 @@ from scipy import ndimage
 from torchvision.ops import batched_nms
 
 from penet import config
-from penet.core.boxes import Boxes, centres, share_inside, sides
+from penet.core.boxes import Boxes, centres, grown, share_inside, sides
 from penet.core.images import size_of, turned
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.detection import packing, stages
-from penet.detection.chips import covered_area, grid, grown, non_maximum_merge, recentre, refine_positions
+from penet.detection.chips import covered_area, grid, non_maximum_merge, recentre, refine_positions
 from penet.detection.fusion import non_maximum_suppression
 from penet.detection.network import Network
 from penet.detection.recipe import Recipe

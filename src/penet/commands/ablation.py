@@ -23,7 +23,7 @@ class Settings(Frozen):
 def run(settings: Settings) -> Path:
     from penet.detection.scale import fit_scale
     from penet.experiments.ablation import run_ablation, tables
-    from penet.formats.tables import to_csv
+    from penet.formats.tables import table
 
     out = OutputFolder.claim(settings.out, "ablation")
     given = [*settings.others, f"steps={settings.steps}" if settings.steps else f"minutes={settings.minutes}"]
@@ -32,7 +32,7 @@ def run(settings: Settings) -> Path:
     results = run_ablation(given, overview, settings.seeds, settings.jobs, out.create())
     write_json(out.path / "metrics.json", {"protocol": "coco", "rows": results}, indent=2)
     for name, rows in zip(("overall", "classes"), tables(results), strict=True):
-        write_text(out.path / f"{name}.csv", to_csv(rows[0], (row.values() for row in rows)))
+        write_text(out.path / f"{name}.csv", table(rows, rows[0]))
         console.print()
         print_table(rows)
     return out.path

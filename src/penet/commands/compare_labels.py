@@ -17,8 +17,8 @@ class Settings(Survey):
 
 
 def run(settings: Settings) -> Path:
+    from penet.formats.tables import table
     from penet.reports import comparison as reports
-    from penet.reports.pages import table
     from penet.survey.comparison import figures, match
     from penet.survey.labelling import label_survey
 

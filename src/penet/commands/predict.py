@@ -34,7 +34,8 @@ def run(settings: Settings) -> Path:
     from penet.inference.outputs import is_map, write_formats
     from penet.inference.sources import VIDEO_SUFFIXES, list_files
 
-    launch = Launch.detect() if Launch.detect().job is None else Launch()
+    started = Launch.detect()
+    launch = started if started.job is None else Launch()
     out = launch.claim(settings.out, "predict")
     folder, files = list_files(settings.source)
     many = len(files) > 1 or next(iter(files)).lower().endswith((".tif", ".tiff", *VIDEO_SUFFIXES))

@@ -22,7 +22,7 @@ class Settings(Frozen):
 def run(settings: Settings) -> Path | None:
     from penet.experiments import sweeps
     from penet.experiments.sweep_file import read_sweep
-    from penet.formats.tables import to_csv
+    from penet.formats.tables import table
 
     out = OutputFolder.claim(settings.out, "sweep")
     content, sweep = read_sweep(settings.file, list(settings.others))
@@ -32,7 +32,7 @@ def run(settings: Settings) -> Path | None:
     rows = sweeps.locally(sweep, settings.trials, settings.seed, out)
     columns = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
     rows = [{"rank": rank, **{name: row[name] for name in columns}} for rank, row in enumerate(rows, 1)]
-    write_text(out.path / "ranking.csv", to_csv(rows[0], (row.values() for row in rows)))
+    write_text(out.path / "ranking.csv", table(rows, rows[0]))
     print_table(rows)
     return out.path
 

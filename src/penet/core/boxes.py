@@ -7,6 +7,8 @@ import numpy as np
 
 from penet.core.arrays import Floats, Ints, Mask, Size
 
+OUTWARD = np.array([-1, -1, 1, 1])  # the way in which each of a box's edges moves as it grows
+
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
@@ -55,8 +57,13 @@ class Boxes:
         """The scores, or ones for labels."""
         return np.ones(len(self)) if self.scores is None else self.scores
 
+    @property
+    def ranking(self) -> Ints:
+        """The indices, best first. Equal scores keep their order."""
+        return np.argsort(-self.confidence, kind="stable")
+
     def best_first(self) -> "Boxes":
-        return self[np.argsort(-self.confidence, kind="stable")]
+        return self[self.ranking]
 
     def shifted(self, by: Floats | Ints) -> "Boxes":
         return replace(self, xyxy=self.xyxy + np.tile(by, 2))
@@ -83,6 +90,10 @@ def centres(xyxy: Floats) -> Floats:
 
 def areas(xyxy: Floats) -> Floats:
     return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def grown(xyxy: Floats, margin: float | Floats) -> Floats:
+    return np.asarray(xyxy + margin * OUTWARD)
 
 
 def bounds(points: Floats) -> Floats:

@@ -152,6 +152,11 @@ def zoomed(size: Size, zoom: float) -> Size:
     return math.ceil(size[0] * zoom), math.ceil(size[1] * zoom)
 
 
+def limited(size: Size, longest: int) -> Size:
+    """Reduced, where it must be, to `longest` on its long side."""
+    return zoomed(size, min(1, longest / max(size)))
+
+
 def size_of(pixels: Pixels) -> Size:
     return pixels.shape[1], pixels.shape[0]
 

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Ints, Size
-from penet.core.boxes import Boxes, areas, bounds, centres, intersection, share_inside, sides
+from penet.core.boxes import Boxes, areas, bounds, centres, grown, intersection, share_inside, sides
 from penet.detection.spec import CLOSE, FAR, Spec
 
 # In FPEN's pixels:
@@ -40,10 +40,6 @@ def non_maximum_merge(xyxy: Floats, side: float, share: float) -> Floats:
         clusters.append(bounds(xyxy[taken].reshape(-1, 2)))
         left &= ~taken
     return np.reshape(clusters, (-1, 4))
-
-
-def grown(xyxy: Floats, margin: float | Floats) -> Floats:
-    return np.asarray(xyxy + margin * np.array([-1, -1, 1, 1]))
 
 
 def cluster_chips(objects: Floats, spec: Spec, side: float | None, share: float) -> Boxes:

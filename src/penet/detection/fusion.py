@@ -6,8 +6,7 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Ints, Mask, Size
-from penet.core.boxes import Boxes, iou, sides
-from penet.detection.chips import grown
+from penet.core.boxes import OUTWARD, Boxes, grown, iou, sides
 
 NMS_IOU = 0.55
 JOIN_GAP = 6  # pixels between two halves
@@ -64,12 +63,11 @@ def join_halves(boxes: Boxes, cuts: Mask) -> Boxes:
 def interiors(windows: Floats, size: Size, margin: float) -> Floats:
     """Where a box is clear of each window's cuts. An edge on the image's border cuts nothing."""
     on_border = np.concatenate([windows[..., :2] < 0.5, windows[..., 2:] > np.subtract(size, 0.5)], axis=-1)
-    return np.asarray(windows + np.array([1, 1, -1, -1]) * np.where(on_border, -max(size), margin))
+    return grown(windows, np.where(on_border, max(size), -margin))
 
 
 def inside_any(xyxy: Floats, regions: Floats) -> Mask:
-    outward = np.array([-1, -1, 1, 1])
-    return np.asarray((xyxy[:, None] * outward <= regions.reshape(-1, 4) * outward).all(2).any(1))
+    return np.asarray((xyxy[:, None] * OUTWARD <= regions.reshape(-1, 4) * OUTWARD).all(2).any(1))
 
 
 def fuse(fine: Boxes, coarse: Boxes, seen_closely: Floats, large: float) -> Boxes:

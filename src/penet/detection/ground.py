@@ -5,7 +5,7 @@ import numpy as np
 
 from penet.core.arrays import Floats, Mask, Pixels, Size
 from penet.core.boxes import Boxes, sides
-from penet.core.images import resize, size_of, zoomed
+from penet.core.images import limited, resize, size_of
 from penet.core.taxonomy import Taxonomy
 
 SIDE = 480  # pixels on the long side of the result
@@ -16,10 +16,8 @@ _VEHICLES = {"vehicle", "vehicles", "car", "van", "truck", "bus"}
 
 
 def vehicle_classes(taxonomy: Taxonomy) -> Mask:
-    """In a set that has no vehicles, every object stands on the ground that matters."""
     names = zip(taxonomy.names, taxonomy.parents, strict=True)
-    found = np.array([bool({name.casefold(), parent} & _VEHICLES) for name, parent in names])
-    return found if found.any() else ~found
+    return np.array([bool({name.casefold(), parent} & _VEHICLES) for name, parent in names])
 
 
 def painted(xyxy: Floats, size: Size) -> Mask:
@@ -31,11 +29,11 @@ def painted(xyxy: Floats, size: Size) -> Mask:
 
 def ground_near(photo: Pixels, boxes: Boxes, vehicles: Mask) -> Mask:
     """A small mask of the whole photo. `boxes` are in `photo`'s pixels."""
-    small = cv2.blur(resize(photo, zoomed(size_of(photo), min(1, SIDE / max(size_of(photo))))), (2, 2))
-    size = small.shape[1], small.shape[0]
+    size = limited(size_of(photo), SIDE)
+    small = cv2.blur(resize(photo, size), (2, 2))
     xyxy = boxes.scaled(np.divide(size, size_of(photo))).xyxy
     free, ground, anchors = ~painted(xyxy, size), np.zeros(size[::-1], bool), xyxy[vehicles[boxes.labels]]
-    anchors = anchors if len(anchors) else xyxy  # people stand on the ground too
+    anchors = anchors if len(anchors) else xyxy  # with no vehicle in sight, whatever else stands on the ground
     for box in anchors[:: len(anchors) // MOST_VEHICLES + 1]:
         (width, height), reach = sides(box), REACH * sides(box).max()
         # Little above it: in an oblique view, that is where walls begin.

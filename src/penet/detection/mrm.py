@@ -9,11 +9,10 @@ import cv2
 import numpy as np
 
 from penet.core.arrays import Floats, Mask, Pixels, Size
-from penet.core.boxes import Boxes, areas, intersection, sides
+from penet.core.boxes import Boxes, areas, grown, intersection, sides
 from penet.core.images import read_upright, resize, size_of, zoomed
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.parallel import workers
-from penet.detection.chips import grown
 from penet.detection.ground import ground_near, painted, vehicle_classes
 
 A_CLASS = 200  # patches in the pool

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from penet.core.arrays import Floats, Ints, Size
-from penet.core.boxes import intersection, sides
+from penet.core.boxes import OUTWARD, intersection, sides
 
 TOLL = 3000  # pixels that one more window is worth: its edges see less, and it packs worse
 UNIT = 16  # windows lie on this grid, in the view and on the sheet, so that they meet the network's cells alike
@@ -14,7 +14,6 @@ UNIT = 16  # windows lie on this grid, in the view and on the sheet, so that the
 WIDTH = 512
 HEIGHT_STEP = 64
 TALLEST = 2048
-_OUTWARD = np.array([-1, -1, 1, 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +29,8 @@ def enclose(chips: Floats, size: Size) -> Floats:
     They may pass the border a little, so that on a sheet an object at the border touches nothing of another window.
     """
     chips = chips[intersection(chips, np.array([0, 0, *size])) > 0]
-    reach = np.unique(np.ceil(np.minimum(chips * _OUTWARD, np.add((0, 0, *size), 4)) / UNIT) * UNIT, axis=0)
-    return np.reshape(_divide(reach)[1], (-1, 4)) * _OUTWARD if len(reach) else reach
+    reach = np.unique(np.ceil(np.minimum(chips * OUTWARD, np.add((0, 0, *size), 4)) / UNIT) * UNIT, axis=0)
+    return np.reshape(_divide(reach)[1], (-1, 4)) * OUTWARD if len(reach) else reach
 
 
 def _divide(reach: Floats) -> tuple[float, list[Floats]]:

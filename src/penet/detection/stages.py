@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from penet.core.arrays import Floats, Ints, Mask, Pixels, Size
-from penet.core.boxes import Boxes, areas, centres, sides
+from penet.core.boxes import OUTWARD, Boxes, areas, centres, grown, sides
 from penet.core.images import PADDING, resize, size_of, zoomed
-from penet.detection.chips import LARGE, grid, grown, recentre, refine_positions
+from penet.detection.chips import LARGE, grid, recentre, refine_positions
 from penet.detection.fusion import fuse, inside_any, interiors, join_halves
 from penet.detection.network import Network
 from penet.detection.packing import enclose, pack
@@ -111,8 +111,8 @@ class _Look:
 
     def whole(self, found: Boxes, owners: Ints) -> Boxes:
         """Of boxes and the windows that they came from, those that are not cut."""
-        outward, size = np.array([-1, -1, 1, 1]), size_of(self.view)
-        cuts: Mask = found.xyxy * outward > interiors(self.windows, size, CUT_MARGIN)[owners] * outward
+        size = size_of(self.view)
+        cuts: Mask = found.xyxy * OUTWARD > interiors(self.windows, size, CUT_MARGIN)[owners] * OUTWARD
         is_cut = np.asarray(cuts.any(1))
         boxes = found[~is_cut]
         if self.kind == "fixed":

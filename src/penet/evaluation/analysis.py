@@ -36,7 +36,7 @@ class Analysis:
         true, found = self.pooled.true, self.pooled.found
         self.true_labels, self.found_labels = true.labels * by_class, found.labels * by_class
         self.hits = self.pooled.match(self.least, by_class=by_class) >= 0
-        self.order = np.argsort(-found.confidence, kind="stable")
+        self.order = found.ranking
         # A detection in an ignored region is no false alarm.
         inside = [
             share_inside(own.xyxy[:, None], i.ignored.xyxy) >= 0.5

@@ -57,7 +57,7 @@ def headline(metrics: dict[str, Any]) -> str:
 
 def _threshold(pooled: Pooled) -> float | None:
     """The least score that gives the highest F1 at IoU 0.5, over all classes."""
-    order = np.argsort(-pooled.found.confidence, kind="stable")
+    order = pooled.found.ranking
     threshold, _, recall = best_threshold(
         pooled.found.confidence[order], pooled.match(0.5)[order] >= 0, len(pooled.true)
     )

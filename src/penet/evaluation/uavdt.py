@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from penet.core.boxes import Boxes
+from penet.core.boxes import OUTWARD, Boxes
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.evaluation.matching import Pooled, exact_area
 
@@ -17,11 +15,10 @@ def counted(image: LabelledImage, found: Boxes) -> tuple[Boxes, Boxes]:
     """The true boxes, and the detections that are not strictly inside an ignore area."""
     if not len(image.ignored) or image.group in _UNIGNORED:
         return image.boxes, found
-    outward = np.array([-1, -1, 1, 1])
-    return image.boxes, found[~(found.xyxy[:, None] * outward < image.ignored.xyxy * outward).all(2).any(1)]
+    return image.boxes, found[~(found.xyxy[:, None] * OUTWARD < image.ignored.xyxy * OUTWARD).all(2).any(1)]
 
 
 def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     pooled = Pooled.of([counted(image, detections.get(image.id, Boxes.empty())) for image in truth.images], THRESHOLD)
-    hits = pooled.match(THRESHOLD, by_class=False)[np.argsort(-pooled.found.confidence, kind="stable")] >= 0
+    hits = pooled.match(THRESHOLD, by_class=False)[pooled.found.ranking] >= 0
     return {"protocol": "uavdt", "AP": round(exact_area(hits, len(pooled.true)), 4), "images": len(truth.images)}

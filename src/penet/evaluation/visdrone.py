@@ -46,7 +46,7 @@ def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     objects = np.bincount(true.labels, minlength=classes)
     occurrences = np.bincount(np.unique(pooled.true_image * classes + true.labels) % classes, minlength=classes)
     weights = occurrences * truth.taxonomy.scored / max(int(occurrences @ truth.taxonomy.scored), 1)
-    order = np.argsort(-found.confidence, kind="stable")
+    order = found.ranking
     ranked = [order[found.labels[order] == label] for label in range(classes)]
     areas = np.zeros((len(THRESHOLDS), classes))
     for row, least in enumerate(THRESHOLDS):

@@ -99,8 +99,8 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) ->
     return LabelSet(taxonomy, tuple(images), places, splits, file.penet.threshold)
 
 
-def read_detections(path: Path, folder: Path | None = None) -> LabelSet:
-    detections = read(path, folder)
+def read_detections(path: Path) -> LabelSet:
+    detections = read(path)
     if any(image.boxes.scores is None for image in detections.images):
         raise UserError(f"{path} has annotations with no score, so it holds labels. Give `penet predict`'s output.")
     return detections

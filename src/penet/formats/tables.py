@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,10 @@ def to_csv(columns: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     for row in rows:
         writer.writerow(f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row)
     return content.getvalue()
+
+
+def table(rows: list[dict[str, Any]], columns: Iterable[str]) -> str:
+    return to_csv(columns, (row.values() for row in rows))
 
 
 def numbered_fields(path: Path, what: str) -> list[tuple[int, list[str]]]:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ class _Peaks(nn.Module):
         return self.network.peaks(images, least_logit)
 
 
-def to_model(network: CentreNetwork, ranges: list[list[float]] | None, threshold: float | None = None) -> Model | None:
+def to_model(network: CentreNetwork, ranges: list[list[float]] | None) -> Model | None:
     """None for a backbone that cannot be traced for every input size, as many transformers cannot."""
     content, side = io.BytesIO(), 2 * max(network.multiple, 32)
     example = torch.zeros(1, side, side, 3, dtype=torch.uint8), torch.tensor(-20.0)
@@ -42,9 +43,7 @@ def to_model(network: CentreNetwork, ranges: list[list[float]] | None, threshold
             return None
     except RuntimeError:
         return None
-    return Model(
-        network.spec, network.multiple, model.onnx, quantized(model.onnx, ranges) if ranges else None, threshold
-    )
+    return replace(model, int8=quantized(model.onnx, ranges)) if ranges else model
 
 
 def _agree(network: CentreNetwork, model: Model) -> bool:

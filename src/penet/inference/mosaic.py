@@ -14,11 +14,11 @@ from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
 from penet.core.arrays import Floats, Pixels, Size
-from penet.core.boxes import Boxes, centres
+from penet.core.boxes import Boxes, centres, grown
 from penet.core.errors import reading
 from penet.core.images import PADDING, as_rgb, white_of
 from penet.core.labelled import LabelledImage
-from penet.detection.chips import grid, grown
+from penet.detection.chips import grid
 from penet.detection.fusion import inside_any, interiors, non_maximum_suppression
 from penet.detection.scale import LONG_SIDE
 from penet.detection.stages import CUT_MARGIN, WINDOW

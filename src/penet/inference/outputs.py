@@ -12,7 +12,7 @@ import numpy as np
 from penet.core.boxes import Boxes, centres
 from penet.core.errors import UserError
 from penet.core.files import below
-from penet.core.images import read_upright, upright, zoomed
+from penet.core.images import limited, read_upright, upright
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.parallel import threaded_map, workers
 from penet.core.taxonomy import Taxonomy
@@ -143,6 +143,6 @@ def _picture(source: Source, images: list[LabelledImage], taxonomy: Taxonomy, st
     if isinstance(source, Still):
         pixels, boxes = read_upright(image.path, image.size), image.boxes
     else:
-        size = zoomed(image.size, min(1, MOSAIC_PICTURE / max(image.size)))
+        size = limited(image.size, MOSAIC_PICTURE)
         pixels, boxes = source.overview(size), image.boxes.scaled(np.divide(size, image.size))  # type: ignore[attr-defined]
     annotated(pixels, boxes, taxonomy.names).save(f"{stem}.jpg", quality=90)

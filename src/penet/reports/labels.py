@@ -11,6 +11,7 @@ from penet.core.boxes import areas
 from penet.core.files import write_json, write_text
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.formats import coco
+from penet.formats.tables import table
 from penet.reports import pages, scatter
 from penet.reports.maps import site_map
 from penet.reports.pictures import Cut, cut_out
@@ -34,7 +35,7 @@ def write_results(labelling: Labelling, survey: Survey, folder: Path, home: Path
     """annotations.json, objects.csv and report.html, for a `folder` that will end up as `home`."""
     write_json(folder / "annotations.json", coco.to_file(labelling.labels, survey.images, home))
     rows = [_row(outcome, labelling) for outcome in labelling.outcomes]
-    write_text(folder / "objects.csv", pages.table(rows, rows[0]))
+    write_text(folder / "objects.csv", table(rows, rows[0]))
     write_text(folder / "report.html", labels_report(labelling, survey.method))
 
 

@@ -1,6 +1,6 @@
-"""Rendering a template or a table, and the pictures that go into a page."""
+"""Rendering a template, and the pictures that go into a page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,7 +9,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from penet.core.boxes import Boxes, sides
 from penet.core.labelled import LabelledImage
-from penet.formats.tables import to_csv
 from penet.reports.pictures import Cut, cut_out
 
 PICTURE_SIDE = 1400  # pixels; larger photos are reduced
@@ -43,10 +42,6 @@ def pictures(drawings: dict[LabelledImage, list[Shape]]) -> list[Picture]:
     cuts = [Cut(image, None, PICTURE_SIDE) for image in drawings]
     uris = cut_out(cuts)
     return [Picture(cut.image.name, cut.view, uris[cut], drawings[cut.image]) for cut in cuts]
-
-
-def table(rows: list[dict[str, Any]], columns: Iterable[str]) -> str:
-    return to_csv(columns, (row.values() for row in rows))
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

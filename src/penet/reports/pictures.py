@@ -12,7 +12,7 @@ from PIL import Image
 
 from penet.core import cache
 from penet.core.arrays import Floats, Pixels
-from penet.core.boxes import sides
+from penet.core.boxes import grown, sides
 from penet.core.images import read_image, resize, size_of, zoomed
 from penet.core.labelled import LabelledImage
 from penet.core.parallel import workers
@@ -29,7 +29,7 @@ class Cut:
 
     @classmethod
     def around(cls, image: LabelledImage, xyxy: Floats, margin: int = 8) -> "Cut":
-        window = xyxy + (0.15 * sides(xyxy).max() + margin) * np.array([-1, -1, 1, 1])
+        window = grown(xyxy, 0.15 * sides(xyxy).max() + margin)
         x1, y1, x2, y2 = np.clip(window, 0, np.tile(image.size, 2)).round().astype(int).tolist()
         return cls(image, (x1, y1, x2, y2), CROP_SIDE)
 

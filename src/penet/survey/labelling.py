@@ -87,7 +87,7 @@ def label_survey(survey: Survey, edited: Sequence[Path] = (), may_be_empty: bool
     edits = read_edits([*edited, *filter(None, [survey.edited])], marks, cloud.frame)
 
     covered = _in_cloud(survey, marks, cloud)
-    scan = Scan(cloud.tiles, cloud.metres, cloud.bounds.mean(0).round())
+    scan = cloud.scan()
     requests = _requests(survey, covered, edits, scan)
     cameras = _aligned(survey, matched, scan, cloud.doubt)
     findings = dict.fromkeys(marks, _OUTSIDE) | dict(

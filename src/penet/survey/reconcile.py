@@ -14,6 +14,7 @@ from penet.survey.camera import Camera, Mapping, moved
 from penet.survey.cameras.project import Project
 from penet.survey.clouds import Tile, find_tiles
 from penet.survey.frames import Frame, convert, datum_error, parse_frame
+from penet.survey.scan import Scan
 from penet.survey.settings import Georeference
 
 FURTHEST = 5000.0  # metres between the cloud and the nearest camera
@@ -33,6 +34,10 @@ class Reconciled:
     @property
     def metres(self) -> Frame:
         return self.frame.in_metres()
+
+    def scan(self) -> Scan:
+        """Commands that open the same cloud share its cached pass."""
+        return Scan(self.tiles, self.metres, self.bounds.mean(0).round())
 
 
 def open_survey(project: Project, cloud: Path | None, settings: Georeference) -> Reconciled:

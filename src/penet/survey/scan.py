@@ -16,6 +16,7 @@ import numpy as np
 
 from penet.core import cache
 from penet.core.arrays import Floats, Ints, Mask
+from penet.core.boxes import grown
 from penet.core.files import atomic
 from penet.core.parallel import forked_map, workers
 from penet.core.terminal import track
@@ -29,7 +30,6 @@ SLACK = 2.0  # metres filed beyond what was asked for, into which a mark may mov
 _SQUARE = FRACTION + 2  # a square is 4 m a side: the low bits of x and y are the place within it
 _WITHIN = (1 << _SQUARE) - 1
 _SIEVE = 10  # low bits of a square's column and row, by which most points are dropped without a search
-_OUTWARD = np.array([-1, -1, 1, 1])
 _SMALL = 2_000_000  # bytes of a cloud that is not worth sharing out
 _Extents = dict[tuple[int, int], Floats]  # the box around each block of each tile
 _SLICE = 62_500  # points; work on so few stays in the processor's cache
@@ -78,12 +78,12 @@ class Scan:
         missing = np.array([box for box in boxes if not np.isin(self._squares_in(box), covered).all()]).reshape(-1, 4)
         if not len(missing) and self._space is not None:
             return
-        boxes = missing + SLACK * _OUTWARD
+        boxes = grown(missing, SLACK)
         wanted = np.setdiff1d(np.concatenate([np.zeros(0, int), *map(self._squares_in, boxes)]), covered)
         name, size = f"{self.key}.{uuid.uuid4().hex[:8]}", sum(tile.path.stat().st_size for tile in self._tiles)
         shares = workers() if size > _SMALL and all(tile.shareable for tile in self._tiles) else 1
         files = [cache.folder() / f"{name}.{share}.bin" for share in range(shares)]
-        sift = partial(self._sift, boxes + 4 * _OUTWARD, wanted, files)
+        sift = partial(self._sift, grown(boxes, 4), wanted, files)
         runs, spaces, extents = zip(*forked_map(sift, range(len(files))), strict=True)
         if self._space is None:
             self._space = space = Occupancy.union([part for share in spaces for part in share])

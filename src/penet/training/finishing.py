@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from penet.core.files import atomic, below
-from penet.core.images import read_upright, resize, zoomed
+from penet.core.images import limited, read_upright, resize, zoomed
 from penet.core.labelled import LabelSet
 from penet.core.parallel import threaded_map
 from penet.core.terminal import console, track
@@ -74,11 +74,11 @@ def _calibrate(path: Path, data: DetectionDataModule) -> None:
         return
     sample = _sample(data)
     full, small = (_score(model, int8, sample) for int8 in (False, True))
-    if full - small <= MOST_LOSS[data.network]:
+    if safe := full - small <= MOST_LOSS[data.network]:
         content = checkpoint.read(path)
         content["penet"]["ranges"] = ranges
         checkpoint.write(path, content)
-    verdict = "will" if full - small <= MOST_LOSS[data.network] else "will not"
+    verdict = "will" if safe else "will not"
     console.print(
         f"In int8 it scores {small - full:+.2f} on {len(sample.images)} images, so prediction {verdict} use that."
     )
@@ -103,7 +103,7 @@ def _score(model: Model, int8: bool, truth: LabelSet) -> float:
 def _write_masks(folder: Path, data: RoadDataModule) -> None:
     network = checkpoint.load_network(folder / "best.ckpt", "road")[0].to(best_device())
     for image in track(data.detection.train_set.images, "Writing masks"):
-        size = zoomed(image.size, min(1, LEAST_PHOTO / max(image.size)))
+        size = limited(image.size, LEAST_PHOTO)
         road = network.heat_maps(resize(read_upright(image.path, size), size))[..., 0] > 0.5
         with atomic(below(folder / masks.FOLDER, image.name, ".png")) as scratch:
             Image.fromarray(road).save(scratch)

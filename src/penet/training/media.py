@@ -9,7 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from penet.core.arrays import Floats, Pixels
 from penet.core.boxes import Boxes
-from penet.core.images import read_upright, resize, size_of, zoomed
+from penet.core.images import limited, read_upright, resize, size_of, zoomed
 from penet.core.labelled import LabelledImage
 from penet.data_modules import DetectionDataModule
 from penet.models.network import CentreNetwork
@@ -68,7 +68,7 @@ class Media(Callback):
             layer: {"class_labels": names, "box_data": _records(boxes.scaled(1 / np.array(image.size)), names)}
             for layer, boxes in layers.items()
         }
-        photo = resize(photo, zoomed(size_of(photo), min(1, SIDE / max(size_of(photo)))))
+        photo = resize(photo, limited(size_of(photo), SIDE))
         return wandb.Image(photo, boxes=overlays, caption=image.name, file_type="jpg")
 
 

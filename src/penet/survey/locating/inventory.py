@@ -21,7 +21,6 @@ from penet.survey.locating.sightings import Sightings
 from penet.survey.marks import FOOTPRINT, Mark, read_marks
 from penet.survey.photos import match_images
 from penet.survey.reconcile import Reconciled, open_survey
-from penet.survey.scan import Scan
 from penet.survey.settings import Georeference, MarkFields
 
 LEAST_SCORE = 0.1  # for a file that states no threshold
@@ -102,7 +101,7 @@ def take_inventory(settings: Locating) -> Inventory:
     seen = Sightings.of(cameras, found, detections.taxonomy.families)
     everything = locate(seen, settings.least_views)
     if site.tiles and any(not found.rejected for found in everything):
-        everything = grounded(everything, Scan(site.tiles, site.metres, site.bounds.mean(0).round()))
+        everything = grounded(everything, site.scan())
     objects = _along_site([found for found in everything if not found.rejected])
     matches = match_register(objects, detections.taxonomy, register, settings.tolerance) if register else {}
     rejected = [found for found in everything if found.rejected]

@@ -10,11 +10,10 @@ from penet.core.boxes import areas
 from penet.survey.isolation.ground import heights_above_ground
 from penet.survey.locating.hulls import fit_hulls
 from penet.survey.locating.sightings import Sightings
-from penet.survey.locating.tracks import Track, Tracker
+from penet.survey.locating.tracks import LEAST_SHARE, Track, Tracker
 from penet.survey.scan import Scan
 
 SLENDER = 1.25  # an object this many times as high as long stands on its lowest corners, not on its middle
-LEAST_SHARE = 0.2  # of the photos that have an object in frame must show it
 SURE_VIEWS = 5
 GROUND_RADIUS = 4.0  # metres of cloud around an object, from which the ground is taken
 

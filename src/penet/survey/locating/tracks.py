@@ -18,6 +18,7 @@ MISFIT = 0.03  # of an object's size, by which an edge may miss the series
 JITTER = 2.0  # pixels of an edge's own error
 GATE = 5.0  # the mean of a box's squared errors, in variances, up to which it joins
 FURTHEST = 3.0  # times the seed's distance, from which other photos may show its object
+LEAST_SHARE = 0.2  # of the photos that have an object in frame must show it
 SAME = 0.3  # of their size, within which two tracks that share few photos are one object
 # For each term, its usual value and its spread, in sizes: the centre; half the height; the radius; the outline's
 # elongation and squareness; and how the top differs from the bottom in place, radius and elongation.
@@ -63,13 +64,17 @@ class _Trial:
         variances = self.noise + ((self.terms @ covariance) * self.terms).sum(-1)
         return np.where(self.cut & (misses > 0), 0, misses) ** 2 / variances, variances
 
+    def misfit(self, errors: Floats) -> Floats:
+        """Each box's error, shared among its uncut edges."""
+        return np.asarray(errors.sum(1) / (4 - self.cut.sum(1)).clip(1))
+
     def grow(self, chosen: Ints) -> Track | None:
         """The surest photos join first, so that the vaguer ones are judged by a better fit."""
         trust = None
         for _ in range(8):
             shape, covariance = self.fit(chosen, trust)
             errors, variances = self.errors(shape, covariance)
-            misfit = errors.sum(1) / (4 - self.cut.sum(1)).clip(1)
+            misfit = self.misfit(errors)
             costs = misfit + np.log(variances / self.noise).mean(1) + self.cut.sum(1)
             fitting = np.flatnonzero(misfit < GATE)
             fitting = fitting[np.argsort(costs[fitting], kind="stable")]
@@ -93,7 +98,7 @@ class Tracker:
         free, found, doubtful = np.ones(len(self.seen), bool), [], []
         for pair, point, size in zip(*find_seeds(self.seen), strict=True):
             if free[pair].all() and (track := self._grow(pair, point, size, free)):
-                if len(track.members) >= max(3, 0.2 * self.chances(track)):
+                if len(track.members) >= max(3, LEAST_SHARE * self.chances(track)):
                     free[track.members] = False
                     found.append(track)
                 else:
@@ -143,7 +148,7 @@ class Tracker:
         everything, owner, least, nearby = np.ones_like(free), np.full(len(free), -1), np.full(len(free), GATE), []
         for index, track in enumerate(tracks):
             trial = self._trial(track.members, track.centre, track.size, everything)
-            misfit = trial.errors(track.shape, track.covariance)[0].sum(1) / (4 - trial.cut.sum(1)).clip(1)
+            misfit = trial.misfit(trial.errors(track.shape, track.covariance)[0])
             better = misfit < least[trial.which]
             owner[trial.which[better]], least[trial.which[better]] = index, misfit[better]
             nearby.append(trial.which)
