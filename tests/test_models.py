@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from timm.optim.muon import zeropower_via_newtonschulz
 
 from penet.core.errors import UserError
 from penet.detection.scale import Scale
@@ -13,6 +14,7 @@ from penet.formats.visdrone import TAXONOMY
 from penet.models import checkpoint
 from penet.models.losses import focal_loss, quality_loss
 from penet.models.network import CentreNetwork
+from penet.models.optimizers import ITERATIONS, POLYNOMIAL, orthogonalised
 
 
 def spec(backbone="test_resnet", stride=4):
@@ -43,6 +45,15 @@ def test_ignored_cells_get_no_gradient(heat_loss):
     heat_loss(logits, target, counted).backward()
     assert (logits.grad[0, :2] == 0).all()
     assert ((logits.grad[0, 2:] < 0) == (target[0, 2:] == 1)).all()
+
+
+@pytest.mark.parametrize("shape", [(48, 432), (256, 64), (32, 32)])
+@pytest.mark.parametrize("rank", [0, 3, 500])
+def test_muons_iteration_on_the_gram_matrix_equals_the_plain_one(shape, rank):
+    rng = np.random.default_rng(0)
+    matrix = torch.tensor(1e-4 * rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])))
+    expected = zeropower_via_newtonschulz(matrix, ITERATIONS, [POLYNOMIAL], dtype=torch.float64)
+    torch.testing.assert_close(orthogonalised(matrix.float()).double(), expected, atol=2e-3, rtol=0)
 
 
 def test_a_checkpoint_is_plain_and_complete(trained):

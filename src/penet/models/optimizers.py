@@ -11,7 +11,8 @@ from penet.detection.recipe import Recipe
 from penet.models.hardware import fast_dtype
 
 MOMENTUM = 0.95
-_ITERATION = [(3.4445, -4.7750, 2.0315)]
+ITERATIONS = 5
+POLYNOMIAL = (3.4445, -4.7750, 2.0315)
 
 
 def build_optimizer(network: nn.Module, head: nn.Conv2d, recipe: Recipe) -> torch.optim.Optimizer:
@@ -51,7 +52,24 @@ class Muon(torch.optim.AdamW):
         if "momentum" not in (state := self.state[weight]):
             state |= {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
         ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).movedim(1, -1)
-        matrix, dtype = ahead.flatten(1), fast_dtype(weight.device)
-        dtype = dtype if dtype == torch.bfloat16 else torch.float32
-        even: Tensor = zeropower_via_newtonschulz(matrix, 5, _ITERATION, dtype=dtype)
+        matrix = ahead.flatten(1)
+        if fast_dtype(weight.device) == torch.bfloat16:
+            even = zeropower_via_newtonschulz(matrix, ITERATIONS, [POLYNOMIAL], dtype=torch.bfloat16)
+        else:
+            even = orthogonalised(matrix)
         return even.mul(0.2 * max(matrix.shape) ** 0.5).reshape(ahead.shape).movedim(-1, 1)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """The same Newton-Schulz iteration on the small Gram matrix: far less arithmetic, but it needs float32."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    (a, b, c), gram, product = POLYNOMIAL, matrix @ matrix.T, None
+    for left in reversed(range(ITERATIONS)):
+        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal().add_(a)
+        product = factor if product is None else factor @ product
+        gram = factor @ gram @ factor if left else gram
+    assert product is not None
+    return product @ matrix
