@@ -1,13 +1,17 @@
 import csv
 import json
+import re
+import shutil
 from dataclasses import replace
 
+import laspy
 import numpy as np
 import pyogrio.raw
 import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.spatial import KDTree
 
 from penet.core.boxes import Boxes, bounds
@@ -124,6 +128,44 @@ def test_detections_of_another_survey_are_refused(refused, survey, detections, t
     assert "none of the cameras' photos" in refused(
         "locate", f"detections={tmp_path / 'other.json'}", f"cameras={survey / 'params'}"
     )
+
+
+def test_an_unstated_height_datum_is_refused_until_it_is_given(penet, refused, survey, detections, tmp_path):
+    cloud = laspy.read(survey / "cloud.laz")
+    cloud.z = cloud.z + 34
+    cloud.write(tmp_path / "high.las")
+    words = "locate", f"detections={detections}", f"cameras={survey / 'params'}", f"cloud={tmp_path / 'high.las'}"
+    assert re.search(r"different height datums.*about \+3[34]", refused(*words))
+    rows = table(penet(*words, "height_offset=34", out=tmp_path / "out") / "objects.csv")
+    assert [float(row["z"]) for row in rows] == pytest.approx(
+        [314] * len(coco.read(survey / "truth.json").places), abs=2
+    )
+
+
+@pytest.mark.parametrize("as_shown", [False, True])
+def test_photos_with_a_half_turn_tag_give_the_same_places(penet, survey, detections, load, tmp_path, as_shown):
+    content, images, exif = load(detections), shutil.copytree(survey / "images", tmp_path / "images"), Image.Exif()
+    exif[274] = 3
+    for path in images.iterdir():
+        with Image.open(path) as picture:
+            (picture.rotate(180) if as_shown else picture.copy()).save(path, exif=exif, quality=95)
+    for box in [annotation["bbox"] for annotation in content["annotations"]] * as_shown:
+        box[:2] = 480 - box[0] - box[2], 320 - box[1] - box[3]
+    (tmp_path / "turned.json").write_text(json.dumps(content))
+    files = f"cameras={survey / 'params'}", f"cloud={survey / 'cloud.laz'}", f"images={images}"
+    rows = table(
+        penet("locate", f"detections={tmp_path / 'turned.json'}", *files, out=tmp_path / "out") / "objects.csv"
+    )
+    places = [*coco.read(survey / "truth.json").places.values()]
+    assert len(rows) == len(places)
+    assert np.median(KDTree([[float(row[axis]) for axis in "xy"] for row in rows]).query(places)[0]) < 0.25
+
+
+def test_no_detections_give_an_empty_map(penet, survey, detections, load, tmp_path):
+    (tmp_path / "none.json").write_text(json.dumps(load(detections) | {"annotations": []}))
+    files = f"cameras={survey / 'params'}", f"cloud={shutil.copy(survey / 'cloud.laz', tmp_path)}"
+    out = penet("locate", f"detections={tmp_path / 'none.json'}", *files, out=tmp_path / "out")
+    assert table(out / "objects.csv") == []
 
 
 def test_a_few_marks_lead_to_labels_for_all(penet, tiny, load, tmp_path):

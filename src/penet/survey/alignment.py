@@ -4,6 +4,7 @@ Where both agree, a point of the cloud looks alike in two photos. If it looks fa
 raised or lowered, their height datums differ, whether or not the files say so.
 """
 
+import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,11 +14,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from penet.core import cache
 from penet.core.arrays import Floats
+from penet.core.errors import UserError
 from penet.core.images import read_image, resize, zoomed
 from penet.core.parallel import workers
 from penet.survey.camera import Camera
 from penet.survey.occupancy import VOXEL, Occupancy
+from penet.survey.photos import Matched
+from penet.survey.scan import Scan
 
 PAIRS, POINTS, LEAST_POINTS = 4, 2500, 120
 PARALLAX = 0.25  # radians between the two rays to a point
@@ -27,6 +32,37 @@ LEAST_OFFSET = 1.0  # metres; grass and a cloud's own fuzz account for less
 BLANK = 0.2  # grey levels of detail
 ALIKE, CLEARLY = 0.3, 0.08  # a correlation that is no accident, and a difference between two that is none
 _Plan = tuple[tuple[int, int], Floats, float]  # two cameras, points that they may share, and how far off those are
+
+
+def aligned(matched: Matched, scan: Scan, height_offset: float | None, doubt: str | None = None) -> list[Camera]:
+    """The cameras, turned as the photos show, once those have shown nothing against their heights."""
+    shown = [matched.otherwise.get(index, camera) for index, camera in enumerate(matched.cameras)]
+
+    def compare() -> bytes:
+        alignment = Alignment(matched.cameras, matched.folder, scan.space, [*matched.otherwise] or range(len(shown)))
+        as_stored, as_shown = (alignment.likeness(cameras, NEAR[::4]).max() for cameras in (matched.cameras, shown))
+        turned = bool(as_shown > as_stored + CLEARLY)
+        return json.dumps([turned, alignment.offset(shown if turned else matched.cameras)]).encode()
+
+    photos = [matched.folder / camera.photo for camera in shown]
+    turned, offset = json.loads(cache.remember(cache.key("alignment", scan.key, digest(shown), *photos), compare))
+    if doubt or (offset and height_offset is None):
+        raise height_error(doubt or "The cameras and the cloud seem to have different height datums.", offset)
+    return shown if turned else matched.cameras
+
+
+def height_error(doubt: str, offset: float | None = None) -> UserError:
+    found = f" The photos fit the cloud with the cameras about {offset:+.1f} m higher." if offset else ""
+    return UserError(
+        f"{doubt}{found} Export both with one datum, or set height_offset= to the metres to add to the cameras' "
+        "heights, which may be 0."
+    )
+
+
+def digest(cameras: list[Camera]) -> str:
+    shutters = [array for camera in cameras if camera.shutter for array in vars(camera.shutter).values()]
+    poses = np.array([(*camera.rotation, camera.position) for camera in cameras])
+    return cache.key(poses, [camera.lens for camera in cameras], *shutters)
 
 
 @dataclass(frozen=True, eq=False)

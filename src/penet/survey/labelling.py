@@ -1,6 +1,5 @@
 """From a survey and its marks to a label set."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from penet.core.parallel import forked_map
 from penet.core.taxonomy import Taxonomy
 from penet.core.terminal import track
 from penet.survey import quality
-from penet.survey.alignment import CLEARLY, NEAR, Alignment
+from penet.survey.alignment import aligned, digest
 from penet.survey.camera import Camera, Flight
 from penet.survey.cameras import read_project
 from penet.survey.edits import Edit, read_edits
@@ -24,7 +23,7 @@ from penet.survey.finding import Facts, Finding, Request, find, search_area
 from penet.survey.frames import Frame
 from penet.survey.marks import Mark, read_marks
 from penet.survey.occupancy import Occupancy
-from penet.survey.photos import Matched, match_photos
+from penet.survey.photos import match_photos
 from penet.survey.quality import Quality
 from penet.survey.reconcile import Reconciled, open_survey
 from penet.survey.scan import Scan
@@ -89,7 +88,7 @@ def label_survey(survey: Survey, edited: Sequence[Path] = (), may_be_empty: bool
     covered = _in_cloud(survey, marks, cloud)
     scan = cloud.scan()
     requests = _requests(survey, covered, edits, scan)
-    cameras = _aligned(survey, matched, scan, cloud.doubt)
+    cameras = aligned(matched, scan, survey.height_offset, cloud.doubt)
     findings = dict.fromkeys(marks, _OUTSIDE) | dict(
         zip(covered, _find_all(requests, survey, scan, cameras), strict=True)
     )
@@ -146,35 +145,8 @@ def _requests(survey: Survey, marks: list[Mark], edits: dict[Mark, Edit], scan: 
     return gathered(scan.space) if survey.method == "auto" else requests
 
 
-def _digest(cameras: list[Camera]) -> str:
-    shutters = [array for camera in cameras if camera.shutter for array in vars(camera.shutter).values()]
-    poses = np.array([(*camera.rotation, camera.position) for camera in cameras])
-    return cache.key(poses, [camera.lens for camera in cameras], *shutters)
-
-
-def _aligned(survey: Survey, matched: Matched, scan: Scan, doubt: str | None) -> list[Camera]:
-    """The cameras, once the photos have shown nothing against their heights."""
-    shown = [matched.otherwise.get(index, camera) for index, camera in enumerate(matched.cameras)]
-
-    def compare() -> bytes:
-        alignment = Alignment(matched.cameras, survey.images, scan.space, [*matched.otherwise] or range(len(shown)))
-        as_stored, as_shown = (alignment.likeness(cameras, NEAR[::4]).max() for cameras in (matched.cameras, shown))
-        turned = bool(as_shown > as_stored + CLEARLY)
-        return json.dumps([turned, alignment.offset(shown if turned else matched.cameras)]).encode()
-
-    photos = [survey.images / camera.photo for camera in shown]
-    turned, offset = json.loads(cache.remember(cache.key("alignment", scan.key, _digest(shown), *photos), compare))
-    if doubt or (offset and survey.height_offset is None):
-        found = f" The photos fit the cloud with the cameras about {offset:+.1f} m higher." if offset else ""
-        raise UserError(
-            f"{doubt or 'The cameras and the cloud seem to have different height datums.'}{found} Export both with one "
-            "datum, or set height_offset= to the metres to add to the cameras' heights, which may be 0."
-        )
-    return shown if turned else matched.cameras
-
-
 def _find_all(requests: list[Request], survey: Survey, scan: Scan, cameras: list[Camera]) -> list[Finding]:
-    flight, context = Flight(cameras), (scan.key, survey.method, _digest(cameras))
+    flight, context = Flight(cameras), (scan.key, survey.method, digest(cameras))
 
     def cached(request: Request) -> bytes:
         return cache.remember(keys[request], lambda: find(request, survey.method, scan, flight).to_bytes())

@@ -16,9 +16,15 @@ from penet.survey.camera import Camera
 
 @dataclass(frozen=True, eq=False)
 class Matched:
+    folder: Path
     cameras: list[Camera]  # named by their photo's relative path, and fitted to its pixels
     missing: list[str]  # calibrated, but not in the folder
     otherwise: dict[int, Camera]  # where an EXIF tag keeps the shape: the camera if it describes the photo as shown
+
+    @classmethod
+    def of(cls, folder: Path, fitted: list[list[Camera]], missing: list[str]) -> "Matched":
+        otherwise = {index: options[1] for index, options in enumerate(fitted) if len(options) > 1}
+        return cls(folder, [options[0] for options in fitted], missing, otherwise)
 
 
 def match_photos(cameras: list[Camera], folder: Path) -> Matched:
@@ -31,13 +37,12 @@ def match_photos(cameras: list[Camera], folder: Path) -> Matched:
     lenses = {camera.lens: camera.lens for camera in cameras}  # equal ones share what they have worked out
     named = {names[c.photo]: replace(c, lens=lenses[c.lens]) for c in cameras if c.photo in names}
     fitted = [_fitted(replace(named[name], photo=name), path) for name, path in photos.items() if name in named]
-    otherwise = {index: options[1] for index, options in enumerate(fitted) if len(options) > 1}
-    return Matched([options[0] for options in fitted], missing, otherwise)
+    return Matched.of(folder, fitted, missing)
 
 
 def match_images(
     cameras: list[Camera], images: Sequence[LabelledImage], file: Path
-) -> tuple[list[Camera], list[LabelledImage]]:
+) -> tuple[Matched, list[LabelledImage]]:
     """The images of a COCO `file` that have a camera, and those cameras fitted to them. The photos may be absent."""
     by_name = {image.name: image for image in images}
     folder = images[0].path.parents[images[0].name.count("/")] if images else file.parent
@@ -48,7 +53,8 @@ def match_images(
             "Check that both are of one survey."
         )
     pairs = [(camera, by_name[names[camera.photo]]) for camera in cameras if camera.photo in names]
-    return [_fitted(camera, image.path, image.size)[0] for camera, image in pairs], [image for _, image in pairs]
+    fitted = [_fitted(replace(camera, photo=image.name), image.path, image.size) for camera, image in pairs]
+    return Matched.of(folder, fitted, []), [image for _, image in pairs]
 
 
 def _fitted(camera: Camera, path: Path, size: Size | None = None) -> list[Camera]:

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from penet.core.boxes import Boxes
-from penet.core.errors import UserError, require_path
+from penet.core.errors import require_path
 from penet.core.labelled import LabelledImage
 from penet.core.settings import Share, UserPath
 from penet.core.taxonomy import Taxonomy
 from penet.detection.fusion import one_class_each
 from penet.formats import coco
+from penet.survey.alignment import aligned, height_error
 from penet.survey.camera import Camera
 from penet.survey.cameras import read_project
 from penet.survey.locating.objects import Located, grounded, locate
@@ -88,20 +89,26 @@ def take_inventory(settings: Locating) -> Inventory:
     detections = coco.read(file, settings.images)
     site = open_survey(read_project(settings.cameras), settings.cloud, settings)
     if site.doubt:
-        raise UserError(
-            f"{site.doubt} Set height_offset= to the metres to add to the cameras' heights, which may be 0."
-        )
+        raise height_error(site.doubt)
     register, notes = read_marks(settings.objects, settings, site) if settings.objects else (None, [])
-    cameras, images = match_images(site.cameras, detections.images, file)
+    matched, images = match_images(site.cameras, detections.images, file)
     if len(images) < len(detections.images):
         notes.append(f"{len(detections.images) - len(images)} photos have no camera, and were left out.")
     least = LENIENCE * detections.threshold if detections.threshold else LEAST_SCORE
     least = least if settings.min_score is None else settings.min_score
     found = [_sure(image.boxes, least) for image in images]
-    seen = Sightings.of(cameras, found, detections.taxonomy.families)
-    everything = locate(seen, settings.least_views)
-    if site.tiles and any(not found.rejected for found in everything):
-        everything = grounded(everything, site.scan())
+    cameras, scan = matched.cameras, site.scan() if site.tiles else None
+
+    def located(cameras: list[Camera]) -> tuple[Sightings, list[Located]]:
+        seen = Sightings.of(cameras, found, detections.taxonomy.families)
+        everything = locate(seen, settings.least_views)
+        return seen, grounded(everything, scan) if scan else everything
+
+    seen, everything = located(cameras)  # first, so that one pass over the cloud serves the photos' check too
+    if scan and all((matched.folder / camera.photo).is_file() for camera in cameras):
+        cameras = aligned(matched, scan, settings.height_offset)
+        if cameras is not matched.cameras:
+            seen, everything = located(cameras)
     objects = _along_site([found for found in everything if not found.rejected])
     matches = match_register(objects, detections.taxonomy, register, settings.tolerance) if register else {}
     rejected = [found for found in everything if found.rejected]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import shapely
 
 from penet.core.arrays import Floats, Ints
-from penet.core.boxes import areas
+from penet.core.boxes import areas, grown
 from penet.survey.isolation.ground import heights_above_ground
 from penet.survey.locating.hulls import fit_hulls
 from penet.survey.locating.sightings import Sightings
@@ -99,8 +98,8 @@ def grounded(objects: list[Located], scan: Scan) -> list[Located]:
     """Checked against the cloud. A foot near the ground is put on it."""
     wanted = [index for index, found in enumerate(objects) if not found.rejected]
     radii = [GROUND_RADIUS + min((objects[index].footprint or [0])[0], 100) / 2 for index in wanted]
-    boxes = shapely.bounds(shapely.buffer([shapely.Point(objects[index].foot[:2]) for index in wanted], radii))
-    scan.gather(np.reshape(boxes, (-1, 4)))
+    feet = np.reshape([objects[index].foot[:2] for index in wanted], (-1, 2))
+    scan.gather(boxes := grown(np.tile(feet, 2), np.reshape(radii, (-1, 1))))
     checked = {index: _grounded(objects[index], *scan.points_in(box)) for index, box in zip(wanted, boxes, strict=True)}
     return [checked.get(index, found) for index, found in enumerate(objects)]
 
