@@ -89,6 +89,7 @@ def test_a_cpen_that_has_learnt_little_costs_no_objects(penet, trained, squares,
     guided = Detector.load(trained["fpen"] / "best.ckpt", penet("train", "cpen", *words, out=tmp_path) / "best.ckpt")
     large = np.tile(read_image(photos[0].path), (3, 2, 1))
     np.testing.assert_array_equal(guided(large).xyxy, detector(large).xyxy)
+    assert guided.chips(large).xyxy.tolist() == [[0, 0, *large.shape[1::-1]]]
     assert Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen"))).tuning.chip_score == 0.3
 
 

@@ -16,7 +16,7 @@ from penet.core.errors import UserError
 from penet.core.images import as_rgb, read_upright, size_of, upright, zoomed
 from penet.core.parallel import threaded_map
 from penet.detection.network import Network
-from penet.detection.stages import Tuning, detect_objects, propose_chips
+from penet.detection.stages import Chips, Tuning, detect_objects, propose_chips
 from penet.inference import bundle, runtimes
 from penet.inference.settings import DetectorSettings
 
@@ -77,11 +77,9 @@ class Detector:
         return self._detect(read_upright(path, zoomed(size, closest)), size).turned(turn.T, size)
 
     def chips(self, pixels: Pixels) -> Boxes:
-        """The windows of an RGB array in which FPEN would look. With no CPEN, the whole of it."""
-        size = size_of(pixels)
-        if self.cpen is None:
-            return Boxes.of(np.array([[0.0, 0, *size]]))
-        return Boxes.of(propose_chips(self.cpen, pixels, size, self.tuning).windows(size, self.zoom))
+        """The windows of an RGB array in which FPEN would look. Where CPEN is not used, the whole of it."""
+        chips = self._propose(pixels, size := size_of(pixels))
+        return Boxes.of(np.array([[0.0, 0, *size]]) if chips is None else chips.windows(size, self.zoom))
 
     def map(self, photos: Iterable[Photo]) -> Iterator[Boxes]:
         """Each photo's boxes, in order. Decoding, the networks and fusion overlap."""
@@ -92,6 +90,8 @@ class Detector:
         return runtimes.streams() + 1
 
     def _detect(self, pixels: Pixels, size: Size) -> Boxes:
+        return detect_objects(self.fpen, pixels, size, self.tuning, self._propose(pixels, size))
+
+    def _propose(self, pixels: Pixels, size: Size) -> Chips | None:
         pays = size[0] * size[1] * self.fpen.spec.zoom**2 > self._least_view
-        chips = propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen and pays else None
-        return detect_objects(self.fpen, pixels, size, self.tuning, chips)
+        return propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen and pays else None
