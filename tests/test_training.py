@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 import socket
@@ -11,10 +12,16 @@ import yaml
 from penet import config
 from penet.cli import main
 from penet.datasets.visdrone import VisDrone
+from penet.detection import recipe as recipes
 from penet.detection import stages
+from penet.detection.recipe import LARGE, SMALL
 from penet.formats import coco
 from penet.inference.settings import DetectorSettings
+from penet.models import backbone
+from penet.models.backbone import _create
 from penet.training import budget, tracking
+from penet.training.run import _adopting
+from penet.training.settings import TrainSettings
 from penet.training.tracking import choose_mode
 
 
@@ -101,6 +108,39 @@ def test_a_run_resumes_only_with_the_same_recipe(penet, words, capsys, tmp_path)
     assert last.read_bytes() == finished
     content = torch.load(penet(*words, "steps=9", out=tmp_path) / "last.ckpt")
     assert content["global_step"] == content["optimizer_states"][0]["state"][0]["step"] == 9
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("fpen", SMALL),
+        ("fpen minutes=15", SMALL),
+        ("fpen minutes=60", LARGE),
+        ("fpen minutes=60 recipe.width=32", (LARGE[0], 32)),
+        ("fpen minutes=60 recipe.backbone=resnet18.a1_in1k", SMALL),
+        ("fpen minutes=60 recipe.weights=model.safetensors", SMALL),
+        ("fpen minutes=60 recipe.pretrained=false", SMALL),
+        ("fpen minutes=60 steps=100", SMALL),
+        ("cpen minutes=60", SMALL),
+        ("fpen minutes=1 recipe=accurate", LARGE),
+    ],
+)
+def test_a_long_budget_gets_the_large_network(given, expected):
+    settings = config.validate(TrainSettings, config.compose("train", f"network={given}".split()))
+    recipe = _adopting(settings, None, None).recipe
+    assert (recipe.backbone, recipe.width) == expected
+
+
+def test_a_run_keeps_its_network_when_its_minutes_grow(penet, words, monkeypatch, tmp_path):
+    clock = itertools.count(0, 300)  # every step takes five minutes
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(recipes, "SMALL", ("test_resnet.r160_in1k", 16))
+    monkeypatch.setattr(backbone, "_create", lambda name, _, **options: _create(name, False, **options))
+    words = [word for word in words if not word.startswith(("recipe.backbone", "recipe.width", "recipe.pretrained"))]
+    for minutes in (15, 60):
+        content = torch.load(penet(*words, f"minutes={minutes}", out=tmp_path) / "last.ckpt")
+        assert (content["global_step"], content["penet"]["spec"]["width"]) == (minutes // 5, 16)
+        assert yaml.safe_load((tmp_path / "config.yaml").read_text())["recipe"]["backbone"] == "test_resnet.r160_in1k"
 
 
 def test_a_diverged_run_saves_nothing_that_is_not_finite(words, capsys, tmp_path):

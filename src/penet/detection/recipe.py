@@ -7,14 +7,17 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from penet.core.settings import Frozen, Share, UserPath
 
 _Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
+# A backbone, and the width that goes with it. The large one learns more from each crop, at 3.5 times the cost.
+SMALL, LARGE = ("resnet18.a1_in1k", 48), ("resnet50.a1_in1k", 96)
+LONG_MINUTES = 45  # the two tie after an hour on 2 old cores, and sooner on anything faster
 
 
 class Recipe(Frozen):
-    backbone: str
+    backbone: str | None
     pretrained: bool
     weights: UserPath | None
     depth: Annotated[int, Field(ge=8, le=64)]
-    width: Annotated[int, Field(ge=8, le=1024)]
+    width: Annotated[int, Field(ge=8, le=1024)] | None
     freeze_stem: bool
     freeze_stage: bool
     epochs: PositiveFloat
@@ -44,6 +47,12 @@ class Recipe(Frozen):
     most_chips: PositiveInt | Literal["paper"] | None
     most_in_chip: PositiveInt | None
     most_objects: PositiveInt | None
+
+    def network(self, minutes: float | None = None) -> tuple[str, int]:
+        """The backbone and the width: as given, or those that make the most of FPEN's `minutes`."""
+        free = self.backbone is None and self.pretrained and not self.weights  # a file of weights fits only one
+        backbone, width = LARGE if free and minutes and minutes >= LONG_MINUTES else SMALL
+        return self.backbone or backbone, self.width or width
 
 
 NetworkName = Literal["cpen", "fpen", "road"]

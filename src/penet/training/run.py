@@ -103,11 +103,18 @@ def _said(message: str, leads: bool, folder: Path) -> Path:
 
 
 def _adopting(settings: TrainSettings, earlier: dict[str, Any] | None, start: dict[str, Any] | None) -> TrainSettings:
-    """A checkpoint to fine-tune decides the network's shape, and a migrated one to resume its whole recipe."""
+    """Settle the network's shape: by a checkpoint to fine-tune, the settings, the run to resume, or the budget.
+
+    A migrated run resumes with its whole recipe.
+    """
     identity = earlier["callbacks"]["Keeper"]["identity"] if earlier else {}
     changes = {
         key[7:]: value for key, value in identity.items() if key.startswith("recipe.") and "migrated" in identity
     }
+    minutes = settings.minutes if settings.network == "fpen" and not settings.steps else None
+    for name, value in zip(("backbone", "width"), settings.recipe.network(minutes), strict=True):
+        if getattr(settings.recipe, name) is None:
+            changes[name] = identity.get(f"recipe.{name}", value)
     if settings.recipe.hierarchy is None:
         changes.setdefault("hierarchy", bool(settings.parents) or settings.data.name == "joint")
     if start and settings.init:
@@ -154,6 +161,7 @@ def _resume(content: dict[str, Any], keeper: Keeper, budget: Budget) -> bool:
 def _announce(data: DetectionDataModule, trainer: Trainer) -> None:
     console.print(
         f"Training {data.network.upper()} on {len(data.train_set.images)} images, validating on "
-        f"{len(data.val_set.images)}. Zoom {data.spec.zoom:.2f}, {data.batch_size} crops of {data.spec.scale.crop} px, "
+        f"{len(data.val_set.images)}. {data.spec.backbone}, zoom {data.spec.zoom:.2f}, "
+        f"{data.batch_size} crops of {data.spec.scale.crop} px, "
         f"{trainer.world_size} x {trainer.strategy.root_device.type}, {trainer.precision}."
     )
