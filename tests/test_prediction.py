@@ -107,6 +107,34 @@ def test_int8_stays_near_floating_point(trained, photos):
     assert_same(small.xyxy, full.xyxy, 0.85)
 
 
+@pytest.mark.parametrize(("channels", "kernel"), [(3, 7), (16, 1), (16, 3)])
+def test_paired_weights_do_not_overflow_at_the_brightest_input(channels, kernel):
+    from onnx import TensorProto, helper, numpy_helper
+
+    from penet.inference.quantization import quantized
+
+    weights = np.random.default_rng(0).uniform(0.8, 1, (16, channels, kernel, kernel)).astype(np.float32)
+    weights[::2] *= -1
+    tensors = {"weights": weights, "head": np.eye(16, dtype=np.float32)[..., None, None]}
+    steps = (
+        ("Abs", ["images"], ["bright"]),
+        ("Conv", ["bright", "weights"], ["sums"]),
+        ("Conv", ["sums", "head"], ["out"]),
+    )
+    graph = helper.make_graph(
+        [helper.make_node(*step) for step in steps],
+        "two layers",
+        [helper.make_tensor_value_info("images", TensorProto.FLOAT, [1, channels, 16, 16])],
+        [helper.make_tensor_value_info("out", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(value, name) for name, value in tensors.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
+    core, small = runtimes._core(), quantized(model, [[0, 1], [0, 1]], paired=True)
+    run = core.compile_model(core.read_model(small), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    sums = run(np.ones((1, channels, 16, 16), np.float32))[0][0, :, 0, 0]
+    np.testing.assert_allclose(sums, weights.sum((1, 2, 3)), rtol=0.01)
+
+
 def test_a_bundle_predicts_the_same_without_torch_or_telemetry(penet, files, photos, load, tmp_path):
     file = penet("export", *files, out=tmp_path / "bundle") / "detector.penet"
     assert set(bundle.read(file)) == {"fpen", "cpen"}

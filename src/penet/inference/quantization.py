@@ -8,7 +8,16 @@ from onnx import helper, numpy_helper
 
 from penet.core.arrays import Floats, Ints
 
-WEIGHT_LEVELS = 126  # one is kept spare for `_rounded`
+WEIGHT_LEVELS = 126  # the rest is kept spare for `_rounded`
+
+
+def _reach(weights: Floats, paired: bool) -> Floats:
+    """For each filter, the largest value that must fit into int8."""
+    if paired and weights.shape[1] % 2:  # then any two weights might be a pair
+        weights = 2 * weights
+    elif paired:
+        weights = np.hstack([weights, weights[:, ::2] + weights[:, 1::2]])
+    return np.asarray(np.maximum(np.abs(weights).max((1, 2, 3)), 1e-12))
 
 
 def _rounded(weights: Floats) -> Ints:
@@ -20,8 +29,12 @@ def _rounded(weights: Floats) -> Ints:
     return np.asarray((kernels.round() + np.sign(lack) * (doubt < np.abs(lack))).reshape(weights.shape), np.int8)
 
 
-def quantized(graph_bytes: bytes, ranges: list[list[float]]) -> bytes | None:
-    """The last convolution, the head, stays in floating point. None if `ranges` are not of this graph."""
+def quantized(graph_bytes: bytes, ranges: list[list[float]], paired: bool = False) -> bytes | None:
+    """The last convolution, the head, stays in floating point. None if `ranges` are not of this graph.
+
+    Without VNNI, x86 adds the products of two neighbouring channels in 16 bits. With `paired`, the weights are
+    just so much coarser that this cannot overflow.
+    """
     model = onnx.load_from_string(graph_bytes)
     graph, nodes = model.graph, list[onnx.NodeProto]()
     weights = {tensor.name: tensor for tensor in graph.initializer}
@@ -40,7 +53,7 @@ def quantized(graph_bytes: bytes, ranges: list[list[float]]) -> bytes | None:
     for node in convolutions[:-1]:
         graph.initializer.remove(tensor := weights[node.input[1]])
         values = numpy_helper.to_array(tensor)
-        scale = np.maximum(np.abs(values).max((1, 2, 3)), 1e-12) / np.float32(WEIGHT_LEVELS)
+        scale = _reach(values, paired) / np.float32(WEIGHT_LEVELS)
         counts = _rounded(values / scale[:, None, None, None])
         inputs = constants(tensor.name, counts, scale, np.zeros(len(scale), np.int8))
         nodes.append(helper.make_node("DequantizeLinear", inputs, [tensor.name], axis=0))

@@ -38,7 +38,7 @@ def load(
     require_path(path, expected)
     on_cpu = bundle.is_bundle(path) or runtime == "openvino" or (runtime == "auto" and not _has_gpu())
     if on_cpu and (model := exported(path, expected)):
-        precision = "half" if precision == "int8" and not _has_vnni() else precision
+        precision = "half" if precision == "int8" and not has_vnni() else precision
         return on_openvino(model, precision, many), model.threshold
 
     from penet.models.checkpoint import load_network
@@ -50,7 +50,7 @@ def load(
     return network.fold().to(best_device()).runnable(dtype), header.get("threshold")
 
 
-def _has_vnni() -> bool:
+def has_vnni() -> bool:
     """Without these instructions, sums of int8 products can overflow."""
     return sys.platform == "linux" and "vnni" in Path("/proc/cpuinfo").read_text()
 

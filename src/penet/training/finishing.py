@@ -1,5 +1,6 @@
 """What a finished run leaves for later steps: a chip score and int8 ranges in best.ckpt, or road masks."""
 
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from penet.detection.stages import CHIP_SCORE, Tuning, detect_objects, propose_c
 from penet.evaluation import coco, coverage
 from penet.inference.bundle import Model
 from penet.inference.export import input_ranges, to_model
-from penet.inference.runtimes import on_openvino, remember_model, streams
+from penet.inference.quantization import quantized
+from penet.inference.runtimes import has_vnni, on_openvino, remember_model, streams
 from penet.models import checkpoint
 from penet.models.hardware import best_device, fast_dtype
 from penet.training.keeper import Scoring
@@ -73,15 +75,15 @@ def _calibrate(path: Path, data: DetectionDataModule) -> None:
     if (model := to_model(network, ranges)) is None or model.int8 is None:
         return
     sample = _sample(data)
-    full, small = (_score(model, int8, sample) for int8 in (False, True))
+    # The checkpoint may predict on a better CPU, so this one's overflow must not count against it.
+    checked = model if has_vnni() else replace(model, int8=quantized(model.onnx, ranges, paired=True))
+    full, small = (_score(checked, int8, sample) for int8 in (False, True))
     if safe := full - small <= MOST_LOSS[data.network]:
         content = checkpoint.read(path)
         content["penet"]["ranges"] = ranges
         checkpoint.write(path, content)
-    verdict = "will" if safe else "will not"
-    console.print(
-        f"In int8 it scores {small - full:+.2f} on {len(sample.images)} images, so prediction {verdict} use that."
-    )
+    verdict = "will use that on CPUs with VNNI" if safe else "will not use that"
+    console.print(f"In int8 it scores {small - full:+.2f} on {len(sample.images)} images, so prediction {verdict}.")
     remember_model(path, data.network, model)
 
 
