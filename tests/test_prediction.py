@@ -107,6 +107,18 @@ def test_int8_stays_near_floating_point(trained, photos):
     assert_same(small.xyxy, full.xyxy, 0.85)
 
 
+def test_rare_outliers_do_not_set_an_int8_range():
+    import torch
+
+    from penet.inference.export import input_ranges
+
+    layer, plain = torch.nn.Conv2d(8, 8, 1), torch.rand(4, 8, 128, 128, generator=torch.Generator().manual_seed(0))
+    spiked = plain.clone()
+    spiked[0, 0, 0] = 100
+    np.testing.assert_allclose(input_ranges(layer, plain), [[0, 1]], atol=0.01)
+    np.testing.assert_allclose(input_ranges(layer, spiked), [[0, 4]], atol=0.01)
+
+
 @pytest.mark.parametrize(("channels", "kernel"), [(3, 7), (16, 1), (16, 3)])
 def test_paired_weights_do_not_overflow_at_the_brightest_input(channels, kernel):
     from onnx import TensorProto, helper, numpy_helper

@@ -15,6 +15,8 @@ from penet.inference.runtimes import on_openvino
 from penet.models.network import CentreNetwork
 
 CLIPPED = 5e-6  # the share of a convolution's inputs that may lie beyond its int8 range
+# ResNet-50 has rare inputs of up to 75 times the usual ones, which would be left with a few of the 256 levels.
+UNUSUAL, MOST_HEADROOM = 1e-3, 4  # a range reaches at most so many times as far as all but this share of the inputs
 
 
 class _Peaks(nn.Module):
@@ -58,12 +60,15 @@ def _agree(network: CentreNetwork, model: Model) -> bool:
 
 
 def input_ranges(network: CentreNetwork, crops: Tensor) -> list[list[float]]:
-    """The least and the greatest input of each convolution, in the order in which they run."""
+    """The least and the greatest input of each convolution, but for outliers, in the order in which they run."""
     ranges = []
 
     def note(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         values = inputs[0].permute(0, 2, 3, 1).flatten().numpy()
-        ranges.append(np.quantile(values[:: len(values) // 2_000_000 * 2 + 7], [CLIPPED, 1 - CLIPPED]).tolist())
+        sample = values[:: len(values) // 2_000_000 * 2 + 7]
+        extreme, usual = np.quantile(sample, [[CLIPPED, 1 - CLIPPED], [UNUSUAL, 1 - UNUSUAL]])
+        most = MOST_HEADROOM * np.abs(usual).max()
+        ranges.append(extreme.clip(-most, most).tolist())
 
     hooks = [layer.register_forward_pre_hook(note) for layer in network.modules() if isinstance(layer, nn.Conv2d)]
     with torch.no_grad():
