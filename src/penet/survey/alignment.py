@@ -40,8 +40,7 @@ def aligned(matched: Matched, scan: Scan, height_offset: float | None, doubt: st
 
     def compare() -> bytes:
         alignment = Alignment(matched.cameras, matched.folder, scan.space, [*matched.otherwise] or range(len(shown)))
-        as_stored, as_shown = (alignment.likeness(cameras, NEAR[::4]).max() for cameras in (matched.cameras, shown))
-        turned = bool(as_shown > as_stored + CLEARLY)
+        turned = bool(matched.otherwise) and alignment.prefers(shown, matched.cameras)
         return json.dumps([turned, alignment.offset(shown if turned else matched.cameras)]).encode()
 
     photos = [matched.folder / camera.photo for camera in shown]
@@ -100,6 +99,11 @@ class Alignment:
         """For each height added to the cameras. Blank or unrelated photos give 0."""
         table = [[pair.likeness(cameras, offset) for pair in self._pairs] or [0] for offset in offsets.tolist()]
         return np.asarray(np.mean(table, axis=1))
+
+    def prefers(self, cameras: Sequence[Camera], others: Sequence[Camera]) -> bool:
+        """Whether the photos clearly fit `cameras` better."""
+        own, theirs = (self.likeness(flight, NEAR[::4]).max() for flight in (cameras, others))
+        return bool(own > theirs + CLEARLY)
 
     def offset(self, cameras: Sequence[Camera]) -> float | None:
         """The metres that the cameras clearly lack. 0 if they agree with the cloud, None if the photos do not tell."""
