@@ -79,6 +79,16 @@ def test_a_turned_camera_projects_onto_the_turned_photo(seed, swap, across, down
 
 
 @given(st.integers(0, 10**6))
+def test_undoing_a_shutter_gives_rays_through_the_points(seed):
+    rng = np.random.default_rng(seed)
+    spin, travel = rng.uniform(-0.01, 0.01, 3), rng.uniform(-0.3, 0.3, 3)
+    shutter, time = Shutter(np.cross(np.eye(3), spin), travel, np.array([0.0, 1])), rng.uniform(-1, 1, (20, 1))
+    points = rng.uniform((-5, -5, 10), (5, 5, 20), (20, 3))
+    starts, rays = shutter.undo(shutter.apply(points, time), time)
+    np.testing.assert_allclose(starts + rays, points, atol=0.02)
+
+
+@given(st.integers(0, 10**6))
 def test_a_moved_camera_sees_moved_points_where_it_saw_them(seed):
     rng = np.random.default_rng(seed)
     matrix, shift = Rotation.random(rng=rng).as_matrix() * rng.uniform(0.3, 3, 3), rng.normal(0, 1e6, 3)

@@ -16,6 +16,7 @@ from scipy.spatial import KDTree
 
 from penet.core.boxes import Boxes, bounds
 from penet.formats import coco
+from penet.survey.camera import Shutter
 from penet.survey.cameras import read_project
 from penet.survey.comparison import match
 from penet.survey.locating.objects import locate
@@ -59,6 +60,22 @@ def test_neighbours_two_metres_apart_stay_apart(cameras, step):
     assert len(found) == 3
     assert KDTree([one.foot[:2] for one in found]).query(feet[:, :2])[0].max() < 0.25
     assert [one.height for one in found] == pytest.approx([7] * 3, abs=0.6)
+
+
+@pytest.mark.parametrize(("spin", "travel"), [((0.012, 0, 0.005), (0, 0, 0)), ((0, 0, 0), (0.2, -0.4, 0.1))])
+def test_a_rolling_shutter_moves_no_object(cameras, spin, travel):
+    shutter = Shutter(np.cross(np.eye(3), spin), np.array(travel, float), np.array([0.0, 1]))
+    feet = np.array([492_050, 321_000, 280.0]) + np.outer(range(3), (9, 3, 0))
+
+    def places(flight, known):
+        seen = sightings(flight, feet, np.random.default_rng(0), noise=0)
+        seen = Sightings.of(known, [seen.boxes[seen.photo == n] for n in range(len(known))], np.zeros(1, int))
+        return np.array(sorted([*one.foot, one.height] for one in locate(seen, 3) if not one.rejected))
+
+    rolling, still = [replace(camera, shutter=shutter) for camera in cameras], places(cameras, cameras)
+    modelled, ignored = (np.abs(places(rolling, known) - still).max() for known in (rolling, cameras))
+    assert modelled < 0.03
+    assert ignored > 0.1
 
 
 def test_what_one_or_two_of_many_photos_claim_is_not_believed(cameras):

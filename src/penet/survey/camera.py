@@ -100,6 +100,18 @@ class Shutter:
     def turned(self, axes: Floats) -> "Shutter":
         return Shutter(axes @ self.turn @ axes.T, axes @ self.travel, axes[:2, :2] @ self.towards)
 
+    def time(self, pixels: Floats, size: Size) -> Floats:
+        """When each of (..., 2) pixels is read, as (..., 1): from -1 to 1."""
+        return np.asarray(np.clip(2 * pixels / size - 1, -1, 1) @ self.towards[:, None])
+
+    def apply(self, points: Floats, time: Floats) -> Floats:
+        """Where the camera has `points` at `time`."""
+        return points + time * (points @ self.turn.T - self.travel)
+
+    def undo(self, rays: Floats, time: Floats) -> tuple[Floats, Floats]:
+        """The starts and the directions, at time 0, of `rays` that it saw at `time`."""
+        return time * self.travel, rays - time * (rays @ self.turn.T)
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
@@ -117,8 +129,7 @@ class Camera:
         local = self.to_camera(points)
         pixels, valid = self._through_lens(local)
         if self.shutter:
-            time = np.clip(2 * pixels / self.lens.size - 1, -1, 1) @ self.shutter.towards
-            return self._through_lens(local + time[:, None] * (local @ self.shutter.turn.T - self.shutter.travel))
+            return self._through_lens(self.shutter.apply(local, self.shutter.time(pixels, self.lens.size)))
         return pixels, valid
 
     def _through_lens(self, local: Floats) -> tuple[Floats, Mask]:

@@ -19,11 +19,11 @@ def fit_hulls(seen: Sightings, tracks: list[Track]) -> tuple[Floats, Floats]:
     """(N, 8, 3) corners about each track's centre, and (N, 8) how many edges hold each."""
     members = np.concatenate([track.members for track in tracks])
     owner = np.repeat(np.arange(len(tracks)), [len(track.members) for track in tracks])
-    lines = seen.eyes[seen.photo[members]] - np.array([track.centre for track in tracks])[owner]
     row, edge = np.nonzero(~seen.cut[members])
     normals, owner = seen.normals[members[row], edge], owner[row]
-    reach = np.einsum("ij,ij->i", normals, lines[row])
-    noise = 2 * JITTER * seen.pixel[members[row]] * np.linalg.norm(lines[row], axis=1)
+    lines = seen.anchors[members[row], edge] - np.array([track.centre for track in tracks])[owner]
+    reach = np.einsum("ij,ij->i", normals, lines)
+    noise = 2 * JITTER * seen.pixel[members[row]] * np.linalg.norm(lines, axis=1)
     noise += 0.01 * np.array([track.size for track in tracks])[owner]
     corners, outer = (
         np.array([_start(track) for track in tracks]),

@@ -37,7 +37,7 @@ def locate(seen: Sightings, least_views: int) -> list[Located]:
     hulls = zip(tracks, *fit_hulls(seen, tracks), strict=True)
     objects = [_judged(seen, one, corners, held, tracker.chances(one), least_views) for one, corners, held in hulls]
     # Close to the cameras few photos overlap, so there a chance meeting of rays has nothing to contradict it.
-    ranges = np.array([np.linalg.norm(seen.eyes[seen.photo[t.members]] - t.centre, axis=1).mean() for t in tracks])
+    ranges = np.array([np.linalg.norm(seen.origins[t.members] - t.centre, axis=1).mean() for t in tracks])
     sure = np.array([len(found.views) >= SURE_VIEWS and not found.rejected for found in objects])
     near = ~sure & (ranges < 0.8 * np.quantile(ranges[sure], 0.1)) if sure.sum() >= 3 else np.zeros_like(sure)
     reason = "few photos show it, and it would be much nearer to them than the other objects are"

@@ -55,7 +55,7 @@ def _meetings(seen: Sightings, photos: Ints) -> tuple[Ints, Floats, Floats, Floa
     whole = seen.cut.sum(1) == 0
     wanted = (seen.family[a] == seen.family[b]) & whole[a] & whole[b]
     a, b = a[wanted], b[wanted]
-    first, second, base = seen.rays[a], seen.rays[b], seen.eyes[seen.photo[b]] - seen.eyes[seen.photo[a]]
+    first, second, base = seen.rays[a], seen.rays[b], seen.origins[b] - seen.origins[a]
     cosine, along, against = (np.einsum("ij,ij->i", *pair) for pair in ((first, second), (base, first), (base, second)))
     depths = np.stack([along - cosine * against, cosine * along - against]) / (1 - cosine**2).clip(1e-9)
     gaps = first * depths[0, :, None] - second * depths[1, :, None] - base
@@ -63,7 +63,7 @@ def _meetings(seen: Sightings, photos: Ints) -> tuple[Ints, Floats, Floats, Floa
     allowed = MISS * sizes.mean(0) + 6 * (depths * seen.pixel[[a, b]]).mean(0).clip(0)
     faults = np.hypot(np.linalg.norm(gaps, axis=1) / allowed, np.log2(sizes[0] / sizes[1]))
     good = (faults < 1) & (depths.min(0) > 0) & (np.abs(cosine) < np.cos(LEAST_PARALLAX))
-    points = seen.eyes[seen.photo[a[good]]] + first[good] * depths[0, good, None] - gaps[good] / 2
+    points = seen.origins[a[good]] + first[good] * depths[0, good, None] - gaps[good] / 2
     return np.column_stack([a, b])[good], points, sizes.mean(0)[good], faults[good]
 
 

@@ -26,8 +26,10 @@ class Sightings:
     boxes: Boxes
     photo: Ints
     family: Ints  # detections of one object may differ in class, but not in this
+    origins: Floats  # (N, 3): where the camera was as it read the box's middle
     rays: Floats  # (N, 3): through the middle of the box
     normals: Floats  # (N, 4, 3): outward
+    anchors: Floats  # (N, 4, 3): a point of each edge's plane, where the camera was as it read that edge
     cut: Mask  # (N, 4)
     span: Floats  # radians across the box
     pixel: Floats  # radians in a pixel
@@ -37,7 +39,7 @@ class Sightings:
         boxes, photo = Boxes.concatenate(found), np.repeat(np.arange(len(found)), [len(own) for own in found])
         sizes = np.array([camera.lens.size for camera in cameras], float)
         xyxy, owner = np.vstack([boxes.xyxy, np.hstack([0 * sizes, sizes])]), np.r_[photo, np.arange(len(cameras))]
-        rays = _rays(cameras, owner, xyxy[:, None, :2] + sides(xyxy).clip(1)[:, None] * _SPOTS)
+        starts, rays = _rays(cameras, owner, xyxy[:, None, :2] + sides(xyxy).clip(1)[:, None] * _SPOTS)
         normals = _unit(np.cross(rays[:, 0:8:2], rays[:, 1:8:2]))
         normals *= -np.sign(np.einsum("nej,nj->ne", normals, rays[:, 8]))[..., None]
         own, border = slice(len(boxes)), CUT * sizes[photo].max(1, keepdims=True) + 1
@@ -45,7 +47,9 @@ class Sightings:
         span = np.linalg.norm(np.abs(np.einsum("nej,nj->ne", normals[own, :2], rays[own, 8])), axis=1) * 2
         pixel = span / np.linalg.norm(sides(boxes.xyxy).clip(1), axis=1)
         cameras_part = np.array([camera.position for camera in cameras]), rays[len(boxes) :, 8], normals[len(boxes) :]
-        return cls(*cameras_part, boxes, photo, families[boxes.labels], rays[own, 8], normals[own], cut, span, pixel)
+        anchors = (starts[own, 0:8:2] + starts[own, 1:8:2]) / 2
+        geometry = starts[own, 8], rays[own, 8], normals[own], anchors
+        return cls(*cameras_part, boxes, photo, families[boxes.labels], *geometry, cut=cut, span=span, pixel=pixel)
 
     def __len__(self) -> int:
         return len(self.photo)
@@ -69,8 +73,8 @@ class Sightings:
         return np.asarray(np.repeat(self.starts[photos] - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
-def _rays(cameras: list[Camera], owner: Ints, pixels: Floats) -> Floats:
-    """Unit vectors in the world for (N, spots, 2) pixels, each row in the photo of its `owner`."""
+def _rays(cameras: list[Camera], owner: Ints, pixels: Floats) -> tuple[Floats, Floats]:
+    """Starts and unit vectors in the world for (N, spots, 2) pixels, each row in the photo of its `owner`."""
     by_lens, local = defaultdict(list), np.ones((*pixels.shape[:2], 3))
     rows = np.split(np.argsort(owner, kind="stable"), np.bincount(owner).cumsum()[:-1])
     for camera, own in zip(cameras, rows, strict=True):
@@ -78,8 +82,13 @@ def _rays(cameras: list[Camera], owner: Ints, pixels: Floats) -> Floats:
     for lens, parts in by_lens.items():
         own = np.concatenate(parts)
         local[own, :, :2] = lens.undistort(pixels[own].reshape(-1, 2)).reshape(len(own), -1, 2)
-    to_world = np.linalg.inv([camera.rotation for camera in cameras])
-    return _unit(local @ to_world[owner].swapaxes(1, 2))
+    to_world = np.linalg.inv([camera.rotation for camera in cameras]).swapaxes(1, 2)
+    starts = np.array([camera.position for camera in cameras], float)[owner, None].repeat(pixels.shape[1], 1)
+    for camera, back, own in zip(cameras, to_world, rows, strict=True):
+        if shutter := camera.shutter:
+            shifts, local[own] = shutter.undo(local[own], shutter.time(pixels[own], camera.lens.size))
+            starts[own] += shifts @ back
+    return starts, _unit(local @ to_world[owner])
 
 
 def _unit(vectors: Floats) -> Floats:

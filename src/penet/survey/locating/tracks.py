@@ -48,8 +48,9 @@ class _Trial:
 
     def __init__(self, seen: Sightings, which: Ints, point: Floats, size: float, terms: Floats) -> None:
         self.which, self.point, self.size, self.photo, self.cut = which, point, size, seen.photo[which], seen.cut[which]
-        lines = seen.eyes[self.photo] - point
-        self.terms, self.reach = terms[which], np.einsum("nej,nj->ne", seen.normals[which], lines)
+        lines = seen.origins[which] - point
+        self.terms = terms[which]
+        self.reach = np.einsum("nej,nej->ne", seen.normals[which], seen.anchors[which] - point)
         self.noise = (MISFIT * size) ** 2 + (JITTER * seen.pixel[which, None]) ** 2 * (lines**2).sum(1, keepdims=True)
 
     def fit(self, chosen: Ints, trust: Floats | None = None) -> tuple[Floats, Floats]:
@@ -113,15 +114,15 @@ class Tracker:
     def chances(self, track: Track) -> int:
         """The photos that have it in frame, from no further than those that show it."""
         photos = self.seen.photo[track.members]
-        furthest = np.linalg.norm(self.seen.eyes[photos] - track.centre, axis=1).max()
+        furthest = np.linalg.norm(self.seen.origins[track.members] - track.centre, axis=1).max()
         return len(np.union1d(photos, self.seen.photos_showing(track.centre, 1.2 * furthest)))
 
     def _trial(self, members: Ints, point: Floats, size: float, free: Mask) -> _Trial:
         seen = self.seen
-        distance = np.linalg.norm(seen.eyes[seen.photo[members[:2]]] - point, axis=1).max()
+        distance = np.linalg.norm(seen.origins[members[:2]] - point, axis=1).max()
         near = seen.in_photos(seen.photos_showing(point, FURTHEST * distance, size / 2))
         near = near[free[near] & (seen.family[near] == seen.family[members[0]])]
-        lines = point - seen.eyes[seen.photo[near]]
+        lines = point - seen.origins[near]
         along = np.einsum("ij,ij->i", lines, seen.rays[near])
         near = near[(np.einsum("ij,ij->i", lines, lines) - along**2 < size**2) & (along * seen.span[near] < 3 * size)]
         return _Trial(seen, np.union1d(near, members), point, size, self.terms)
