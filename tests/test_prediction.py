@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -105,6 +106,27 @@ def test_int8_stays_near_floating_point(trained, photos):
     full, small = (runtimes.on_openvino(model, kind).find(images.copy(), 0.05)[0][:4] for kind in ("full", "int8"))
     assert len(model.int8) < len(model.onnx)
     assert_same(small.xyxy, full.xyxy, 0.85)
+
+
+@pytest.mark.parametrize(
+    ("images", "losses", "expected"),
+    [
+        (600, [0.05], (0.05, 60)),
+        (600, [2.0], (2.0, 60)),
+        (600, [0.4, 0.1], (0.1, 150)),
+        (600, [0.25, 0.5], (0.5, 150)),
+        (20, [0.4], (0.4, 20)),
+    ],
+)
+def test_a_close_int8_check_is_settled_on_more_images(monkeypatch, photos, images, losses, expected):
+    from penet.training import finishing
+
+    val = SimpleNamespace(taxonomy=None, images=(photos[0],) * images)
+    spec = SimpleNamespace(scale=SimpleNamespace(crop=128))
+    data, left = SimpleNamespace(val_set=val, spec=spec, network="fpen", crops_in=lambda _: images), iter(losses)
+    monkeypatch.setattr(finishing, "_score", lambda model, int8, truth: -next(left) if int8 else 0)
+    assert finishing._int8_loss(None, data) == expected
+    assert not list(left)
 
 
 def test_rare_outliers_do_not_set_an_int8_range():

@@ -32,6 +32,7 @@ MOST_IMAGES, MOST_PIXELS = 64, 70e6  # of val, on which int8 is compared with fl
 CHIP_SCORES = (CHIP_SCORE[True], 0.22, 0.15, 0.1)
 LEAST_HELD = (0.9, 0.55)  # of the small objects, and of the large ones
 MOST_LOSS = {"fpen": 0.3, "cpen": 1.0}  # AP, and points of CPEN's gain
+SECOND_SAMPLE = 3  # times the images, for a loss within a factor of 2 of that: on 47, chance moves it by about 0.2 AP
 
 
 def finish(folder: Path, data: DetectionDataModule, steps: int) -> None:
@@ -44,10 +45,11 @@ def finish(folder: Path, data: DetectionDataModule, steps: int) -> None:
         _calibrate(folder / "best.ckpt", data)
 
 
-def _sample(data: DetectionDataModule) -> LabelSet:
+def _sample(data: DetectionDataModule, times: int = 1) -> LabelSet:
     images = data.val_set.images
     share = min(MOST_IMAGES / len(images), MOST_PIXELS / (data.crops_in(data.val_set) * data.spec.scale.crop**2))
-    return LabelSet(data.val_set.taxonomy, tuple(i for i in images if len(i.boxes))[:: int(np.ceil(1 / share))])
+    stride = int(np.ceil(1 / share / times))
+    return LabelSet(data.val_set.taxonomy, tuple(i for i in images if len(i.boxes))[::stride])
 
 
 def _choose_chip_score(path: Path, data: DetectionDataModule) -> None:
@@ -74,17 +76,26 @@ def _calibrate(path: Path, data: DetectionDataModule) -> None:
     ranges = input_ranges(network, torch.from_numpy(np.stack([crop[0] for crop in crops])))
     if (model := to_model(network, ranges)) is None or model.int8 is None:
         return
-    sample = _sample(data)
     # The checkpoint may predict on a better CPU, so this one's overflow must not count against it.
     checked = model if has_vnni() else replace(model, int8=quantized(model.onnx, ranges, paired=True))
-    full, small = (_score(checked, int8, sample) for int8 in (False, True))
-    if safe := full - small <= MOST_LOSS[data.network]:
+    loss, images = _int8_loss(checked, data)
+    if safe := loss <= MOST_LOSS[data.network]:
         content = checkpoint.read(path)
         content["penet"]["ranges"] = ranges
         checkpoint.write(path, content)
     verdict = "will use that on CPUs with VNNI" if safe else "will not use that"
-    console.print(f"In int8 it scores {small - full:+.2f} on {len(sample.images)} images, so prediction {verdict}.")
+    console.print(f"In int8 it scores {-loss:+.2f} on {images} images, so prediction {verdict}.")
     remember_model(path, data.network, model)
+
+
+def _int8_loss(model: Model, data: DetectionDataModule) -> tuple[float, int]:
+    """What int8 costs, and on how many val images: more of them, if a few leave the verdict in doubt."""
+    few, more, limit = _sample(data), _sample(data, SECOND_SAMPLE), MOST_LOSS[data.network]
+    for sample in (few, more):
+        loss = _score(model, False, sample) - _score(model, True, sample)
+        if len(few.images) == len(more.images) or not limit / 2 < loss < 2 * limit:
+            break
+    return loss, len(sample.images)
 
 
 def _score(model: Model, int8: bool, truth: LabelSet) -> float:
