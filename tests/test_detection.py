@@ -104,6 +104,20 @@ FIXED = np.array([[0, 0, 200, 200], [150.5, 40.5, 350.5, 240.5], [700, 400, 900,
 FITTED = stages.Chips(grown(TRUTH[[0, 1, 2, 4]], 12.0), grown(TRUTH[[3]], 30.0))
 
 
+@pytest.mark.parametrize(("chip_score", "close", "far"), [(None, 1, 2), (0.18, 2, 3), (0.5, 0, 1), (0.9, 0, 0)])
+def test_a_large_objects_chip_needs_half_the_score(chip_score, close, far):
+    where = np.array([(0, 4, 4 + 5 * n, n // 3) for n in range(6)])
+    scores = np.array([0.35, 0.2, 0.1] * 2)
+
+    def graph(_, least):
+        return where[scores > least], np.tile([-8.0, -8, 8, 8], ((scores > least).sum(), 1)), scores[scores > least]
+
+    spec = Spec("cpen", "", 16, 8, 8, False, Taxonomy.flat("ab"), Scale(1, 0.33, 192, 128), fitted=True)
+    tuning = stages.Tuning(chip_score=chip_score)
+    chips = stages.propose_chips(Network(spec, graph, 16), picture(TRUTH), (900, 600), tuning)
+    assert (len(chips.close), len(chips.far)) == (close, far)
+
+
 @pytest.mark.parametrize("zoom", [0.5, 1.0, 1.3])
 @pytest.mark.parametrize("chips", [None, stages.Chips(FIXED[:0]), stages.Chips(FIXED), FITTED])
 def test_every_object_is_found_once_and_whole(monkeypatch, zoom, chips):

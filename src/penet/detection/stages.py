@@ -17,6 +17,7 @@ from penet.detection.spec import CLOSE, FAR
 WINDOW = 2048  # network pixels a side; a larger view is cut into windows
 BATCH_PIXELS = 2_500_000
 CHIP_SCORE = {True: 0.3, False: 0.15}  # for fitted chips, and for those of fixed size
+FAR_SCORE = 0.5  # times that, for a large object's chip: CPEN is less sure of those, and they cost a quarter as much
 MOST_PACKED = 0.85  # the share of a view beyond which one pass over all of it is cheaper than its windows
 CUT_MARGIN = 3  # network pixels: a box this near a window's edge counts as cut by it
 
@@ -52,11 +53,13 @@ def propose_chips(cpen: Network, pixels: Pixels, size: Size, tuning: Tuning) -> 
     spec, most = cpen.spec, tuning.most_chips or cpen.spec.most_chips
     view = resize(pixels, zoomed(size, spec.scale.overview))
     least = CHIP_SCORE[spec.fitted] if tuning.chip_score is None else tuning.chip_score
-    found, _ = _in_batches(cpen, view, grid(size_of(view), WINDOW, spec.scale.chip), least)
+    windows = grid(size_of(view), WINDOW, spec.scale.chip)
+    found, _ = _in_batches(cpen, view, windows, least * FAR_SCORE if spec.fitted else least)
     found = found.best_first().scaled(np.divide(size, size_of(view)))
     if not spec.fitted:
         chips = recentre(centres(found.xyxy), spec.scale.chip / spec.scale.zoom, size)
         return Chips(chips[refine_positions(chips, tuning.chip_overlap, most)])
+    found = found[(found.labels == FAR) | (found.confidence > least)]
     if most:  # otherwise overlaps cost nothing, as chips are merged into windows
         found = found[refine_positions(found.xyxy, tuning.chip_overlap, most)]
     chips = grown(found.xyxy, 0.08 * sides(found.xyxy).mean(1, keepdims=True))
