@@ -12,7 +12,7 @@ help: ## List the targets
 
 setup: $(READY) ## Build .venv and install the system libraries that Open3D needs
 
-$(READY): pyproject.toml requirements.txt scripts/setup.sh
+$(READY): .python-version pyproject.toml requirements.txt scripts/setup.sh
 	bash scripts/setup.sh
 	@touch $@
 

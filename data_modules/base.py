@@ -95,7 +95,7 @@ class DetectionDataModule(LightningDataModule):
     def crops(self, seed: tuple[int, ...]) -> CropStream:
         return Crops(self.train_set, self.spec, self.recipe, seed, self.paster)
 
-    def photos(self, images: tuple[LabelledImage, ...]) -> "Photos":
+    def photos(self, images: tuple[LabelledImage, ...]) -> Photos:
         return Photos(images, self.spec.zoom)
 
     def train_dataloader(self) -> DataLoader[Any]:

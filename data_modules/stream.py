@@ -42,7 +42,7 @@ class Window:
     shift: Floats
 
     @classmethod
-    def at(cls, held: Held, middle: Floats, zoom: float, side: int, mirrored: bool) -> "Window":
+    def at(cls, held: Held, middle: Floats, zoom: float, side: int, mirrored: bool) -> Window:
         reduction = np.divide(size_of(held.photo), held.image.size)
         corners = recentre(middle, side / zoom, held.image.size).reshape(2, 2) * reduction
         x1, y1 = corners[0].astype(int).tolist()

@@ -1,7 +1,10 @@
 #!/usr/bin/env bash
-# Builds .venv from requirements.txt, and installs the system packages that turn out to be missing.
+# Builds .venv from requirements.txt, and gets the Python and the system packages that turn out to be missing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+root=$PWD
+version=$(<.python-version)
+tools=$root/.tools # a Python that had to be fetched, and the uv that fetched it
 
 fail() { echo "setup: $*" >&2; exit 2; }
 
@@ -9,7 +12,7 @@ fail() { echo "setup: $*" >&2; exit 2; }
 install_system() {
   local sudo=""
   [ "$(id -u)" = 0 ] || sudo=sudo
-  echo "setup: installing system packages"
+  echo "setup: installing $1"
   if command -v apt-get >/dev/null; then
     $sudo apt-get update -qq || true # one unreachable source need not stop the install
     $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $1 >/dev/null && return
@@ -19,18 +22,45 @@ install_system() {
   fail "could not install $1 (Debian's names). Ask an administrator for them, or see docs/install.md."
 }
 
+# The right version, with the GIL, and with what it takes to make an environment and to compile an extension.
+suits() {
+  "$1" -c "
+import ensurepip, os, sys, sysconfig
+headers = os.path.exists(sysconfig.get_path('include') + '/Python.h')
+sys.exit(sysconfig.get_config_var('LDVERSION') != '$version' or not headers)" 2>/dev/null
+}
+
 find_python() {
-  for name in ${PYTHON:-python3 python3.13 python3.12 python3.11}; do
-    "$name" -c 'import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null && echo "$name" && return
+  for name in "python$version" python3 "$tools"/*/bin/python3 "$(uv python find --system "$version" 2>/dev/null)"; do
+    suits "$name" && echo "$name" && return
   done
   return 1
 }
 
-if [ ! -x .venv/bin/pip ]; then
-  find_python >/dev/null || install_system python3-venv python3.12
-  python=$(find_python) || fail "Python 3.11 to 3.14 is needed. Install one, or name it: make setup PYTHON=..."
-  "$python" -m venv .venv
+fetch_python() {
+  echo "setup: fetching Python $version into .tools"
+  for conda in micromamba mamba conda; do
+    command -v $conda >/dev/null &&
+      $conda create -qy -p "$tools/conda" --override-channels -c conda-forge "python=$version" python-gil && return
+  done
+  # Outside this folder, because here pyenv's python3 is the version that is missing.
+  command -v uv >/dev/null || (cd / && python3 -m pip install -q --upgrade --target "$tools/uv" uv) ||
+    (cd / && python3 -m venv "$tools/uv" && "$tools/uv/bin/pip" install -q uv)
+  PATH=$PATH:$tools/uv/bin uv python install -q --no-bin --install-dir "$tools" "$version"
+}
+
+if [ -n "${PYTHON:-}" ]; then
+  suits "$PYTHON" || fail "PYTHON=$PYTHON is not Python $version with its venv module and headers. Leave it out to have one fetched."
 fi
+if ! suits .venv/bin/python || [ ! -x .venv/bin/pip ]; then
+  python=${PYTHON:-$(find_python)} || { fetch_python && python=$(find_python); } ||
+    fail "Python $version is needed, and could not be fetched. Install it, or name it: make setup PYTHON=..."
+  [ ! -e .venv ] || echo "setup: rebuilding .venv with Python $version"
+  "$python" -m venv --clear .venv
+fi
+
+# cloth-simulation-filter has no wheel for this Python.
+command -v "${CXX:-g++}" >/dev/null || install_system g++ gcc-c++
 
 echo "setup: installing Python packages into .venv (about 7 GB)"
 # uv is ten times as fast, but only pip reads pip.conf, where a site's package mirror may be set.

@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import hydra
 import yaml
@@ -13,8 +13,6 @@ from pydantic import BaseModel, ValidationError
 
 from penet import usage
 from penet.core.errors import UserError
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
@@ -33,7 +31,7 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     return dict(values)
 
 
-def validate(model: type[Model], values: dict[str, Any]) -> Model:
+def validate[Model: BaseModel](model: type[Model], values: dict[str, Any]) -> Model:
     slots = _slots(values)
     if missing := [key for key, parent in slots.items() if parent[key.rpartition(".")[2]] == "???"]:
         raise UserError(f"{', '.join(missing)} must be given, as in {missing[0]}=... See --help.")
@@ -46,12 +44,12 @@ def validate(model: type[Model], values: dict[str, Any]) -> Model:
         raise UserError(f"{key}={first['input']} is not valid. {first['msg']}.") from None
 
 
-def load(model: type[Model], command: str, /, **overrides: object) -> Model:
+def load[Model: BaseModel](model: type[Model], command: str, /, **overrides: object) -> Model:
     """A command's settings for use from Python. Write dotted keys as `**{"data.root": ...}`."""
     return validate(model, compose(command, [f"{key}={value}" for key, value in overrides.items()]))
 
 
-def option(model: type[Model], group: str, name: str, /, **given: object) -> Model:
+def option[Model: BaseModel](model: type[Model], group: str, name: str, /, **given: object) -> Model:
     """One group's settings for use from Python, as in `option(Recipe, "recipe", "fast", width=64)`."""
     return validate(model, compose("train", [f"{group}={name}"])[group] | given)
 

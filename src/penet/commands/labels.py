@@ -42,7 +42,7 @@ def run(settings: Settings) -> Path:
     return out.path
 
 
-def _write_points(labelling: "Labelling", folder: Path) -> None:
+def _write_points(labelling: Labelling, folder: Path) -> None:
     """Not of the objects that the user has corrected: their own file stands for those."""
     from penet.survey.edits import PointWriter, file_stem
 
@@ -53,7 +53,7 @@ def _write_points(labelling: "Labelling", folder: Path) -> None:
             (folder / f"{file_stem(outcome.mark)}.laz").write_bytes(writer.encode(outcome.finding.points))
 
 
-def _write_tiles(labelling: "Labelling", settings: Settings, orthophoto: Path, folder: Path) -> None:
+def _write_tiles(labelling: Labelling, settings: Settings, orthophoto: Path, folder: Path) -> None:
     from penet.datasets.export import Exporter
     from penet.datasets.splits import following_objects
     from penet.formats import coco

@@ -26,16 +26,16 @@ class Boxes:
             raise ValueError("boxes must be finite, with x1 <= x2 and y1 <= y2")
 
     @classmethod
-    def empty(cls) -> "Boxes":
+    def empty(cls) -> Boxes:
         return cls(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
 
     @classmethod
-    def of(cls, xyxy: Floats, label: int = 0) -> "Boxes":
+    def of(cls, xyxy: Floats, label: int = 0) -> Boxes:
         """All of one class."""
         return cls(xyxy, np.full(len(xyxy), label))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Boxes"]) -> "Boxes":
+    def concatenate(cls, parts: Sequence[Boxes]) -> Boxes:
         """All boxes in order, with scores if every part has them."""
         if not parts:
             return cls.empty()
@@ -49,7 +49,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, which: Mask | Ints | slice) -> "Boxes":
+    def __getitem__(self, which: Mask | Ints | slice) -> Boxes:
         return Boxes(self.xyxy[which], self.labels[which], None if self.scores is None else self.scores[which])
 
     @property
@@ -62,21 +62,21 @@ class Boxes:
         """The indices, best first. Equal scores keep their order."""
         return np.argsort(-self.confidence, kind="stable")
 
-    def best_first(self) -> "Boxes":
+    def best_first(self) -> Boxes:
         return self[self.ranking]
 
-    def shifted(self, by: Floats | Ints) -> "Boxes":
+    def shifted(self, by: Floats | Ints) -> Boxes:
         return replace(self, xyxy=self.xyxy + np.tile(by, 2))
 
-    def scaled(self, by: Floats) -> "Boxes":
+    def scaled(self, by: Floats) -> Boxes:
         return replace(self, xyxy=self.xyxy * np.tile(by, 2))
 
-    def turned(self, turn: Ints, size: Size) -> "Boxes":
+    def turned(self, turn: Ints, size: Size) -> Boxes:
         """In an image of `size` after `turn`, a 2x2 quarter turn or mirroring about its middle."""
         corners = (self.xyxy.reshape(-1, 2, 2) - np.divide(size, 2)) @ turn.T + np.abs(turn) @ size / 2
         return replace(self, xyxy=np.hstack([corners.min(1), corners.max(1)]))
 
-    def clipped(self, size: Size) -> "Boxes":
+    def clipped(self, size: Size) -> Boxes:
         return replace(self, xyxy=np.clip(self.xyxy, 0, np.tile(size, 2)))
 
 

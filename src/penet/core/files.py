@@ -73,7 +73,7 @@ class OutputFolder:
     command: str
 
     @classmethod
-    def claim(cls, out: Path | None, command: str) -> "OutputFolder":
+    def claim(cls, out: Path | None, command: str) -> OutputFolder:
         """Accept a new or empty folder, or one that the same command wrote."""
         if out is None:
             name = f"{command.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"

@@ -22,7 +22,7 @@ class Launch:
     job: str | None = None  # SLURM's
 
     @classmethod
-    def detect(cls) -> "Launch":
+    def detect(cls) -> Launch:
         env = os.environ
         if "TORCHELASTIC_RUN_ID" in env:
             return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env["GROUP_WORLD_SIZE"]))

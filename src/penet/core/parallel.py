@@ -9,12 +9,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-T = TypeVar("T")
-R = TypeVar("R")
 MOST_WORKERS = 8
 _PR_SET_PDEATHSIG = 1
 _job: list[Any] = []  # in a worker: the function and its items
@@ -29,7 +27,7 @@ def workers() -> int:
     return min(cores(), MOST_WORKERS)
 
 
-def forked_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def forked_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` in forked processes, for work that holds the GIL. They share this one's memory, so only results travel."""
     count = min(workers(), len(items))
     if count < 2 or sys.platform != "linux":
@@ -50,14 +48,14 @@ def _work(index: int) -> Any:
     return _job[0](_job[1][index])
 
 
-def _until_done(pool: ProcessPoolExecutor, results: Iterator[R]) -> Iterator[R]:
+def _until_done[R](pool: ProcessPoolExecutor, results: Iterator[R]) -> Iterator[R]:
     try:
         yield from results
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def threaded_map[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """`map` in threads, which takes only a few items ahead of its results."""
     pool, running = ThreadPoolExecutor(threads), deque[Future[R]]()
     try:

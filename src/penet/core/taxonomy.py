@@ -25,23 +25,23 @@ class Taxonomy:
             raise ValueError("every class needs a name and an id of its own")
 
     @classmethod
-    def flat(cls, names: Iterable[str]) -> "Taxonomy":
+    def flat(cls, names: Iterable[str]) -> Taxonomy:
         """Classes with no parents, numbered from 1."""
         names = tuple(names)
         return cls(names, tuple(range(1, len(names) + 1)), (None,) * len(names), (True,) * len(names))
 
     @classmethod
-    def from_lists(cls, lists: dict[str, list[Any]]) -> "Taxonomy":
+    def from_lists(cls, lists: dict[str, list[Any]]) -> Taxonomy:
         return cls(**{field: tuple(values) for field, values in lists.items()})
 
     def to_lists(self) -> dict[str, list[Any]]:
         return {field: list(values) for field, values in asdict(self).items()}
 
-    def under(self, parents: Mapping[str, str]) -> "Taxonomy":
+    def under(self, parents: Mapping[str, str]) -> Taxonomy:
         """With `parents`, by class name in lower case, in place of its own."""
         return replace(self, parents=tuple(parents.get(name.casefold()) for name in self.names))
 
-    def translation(self, other: "Taxonomy", owner: str) -> Callable[[Boxes], Boxes]:
+    def translation(self, other: Taxonomy, owner: str) -> Callable[[Boxes], Boxes]:
         """To `other`'s labels, by name. Classes that it lacks are left out. `owner` is who has this taxonomy."""
         labels = {name.casefold(): label for label, name in enumerate(other.names)}
         lookup = np.array([labels.get(name.casefold(), -1) for name in self.names], int)

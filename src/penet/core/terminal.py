@@ -1,12 +1,10 @@
 """Messages and progress bars."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from rich import progress
 from rich.console import Console
-
-T = TypeVar("T")
 
 # No markup: file and class names stay text.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -19,5 +17,5 @@ def print_table(rows: list[dict[str, Any]]) -> None:
         console.print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     return progress.track(items, description, total, console=console, transient=True, disable=not console.is_terminal)

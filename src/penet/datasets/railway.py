@@ -20,7 +20,7 @@ class SplitSurvey(Survey):
     val_share: ValShare
     test_share: TestShare
 
-    def label(self, edited: Sequence[Path] = ()) -> "Labelling":
+    def label(self, edited: Sequence[Path] = ()) -> Labelling:
         from penet.survey.labelling import label_survey
 
         labelling = label_survey(self, edited)
@@ -31,7 +31,7 @@ class Railway(SplitSurvey, Source):
     name: Literal["railway"]
 
     @cached_property
-    def labelling(self) -> "Labelling":
+    def labelling(self) -> Labelling:
         labelling = self.label()
         console.print(labelling.summary())
         return labelling

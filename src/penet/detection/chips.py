@@ -53,7 +53,7 @@ def cluster_chips(objects: Floats, spec: Spec, side: float | None, share: float)
     far = lengths.max(1) >= LARGE
     close = non_maximum_merge(objects[~far | (lengths.min(1) < BROAD)], side * unit, share)
     chips = grown(np.vstack([close, objects[far]]), CONTEXT * unit)
-    return Boxes(chips, np.repeat([CLOSE, FAR], [len(close), far.sum()]))
+    return Boxes(chips, np.repeat([CLOSE, FAR], [len(close), int(far.sum())]))
 
 
 def refine_positions(chips: Floats, overlap: float, most: int | None = None) -> Ints:

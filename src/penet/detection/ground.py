@@ -47,6 +47,7 @@ def ground_near(photo: Pixels, boxes: Boxes, vehicles: Mask) -> Mask:
         tolerance = min(TOLERANCE, 1 + colour.mean() / 6)  # at night, road and roofs are all nearly black
         alike = cv2.inRange(small[window], colour - tolerance, colour + tolerance) * free[window]
         count, parts = cv2.connectedComponents(cv2.morphologyEx(alike, cv2.MORPH_OPEN, np.ones((2, 2))), connectivity=4)
+        parts = np.asarray(parts, np.int32)
         reached = np.bincount(parts[seeds], minlength=count) >= 0.15 * seeds.sum()
         ground[window] |= reached[parts] & (parts > 0)
     return np.asarray(cv2.morphologyEx(ground.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3))) > 0)

@@ -32,7 +32,7 @@ class Spec:
     most_objects: int | None = None
 
     @classmethod
-    def fit(cls, network: NetworkName, recipe: Recipe, train: LabelSet, paper_chips: int = 10) -> "Spec":
+    def fit(cls, network: NetworkName, recipe: Recipe, train: LabelSet, paper_chips: int = 10) -> Spec:
         fitted = network == "cpen" and recipe.cluster is not None
         own = {"cpen": ["cluster", "large"] if fitted else ["cluster"], "road": ["road"]}
         backbone, width = recipe.network()
@@ -54,7 +54,7 @@ class Spec:
         )
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Spec":
+    def from_plain(cls, plain: dict[str, Any]) -> Spec:
         parts: dict[str, Any] = {"taxonomy": Taxonomy.from_lists(plain["taxonomy"]), "scale": Scale(**plain["scale"])}
         return cls(**plain | parts)
 

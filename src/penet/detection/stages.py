@@ -98,7 +98,7 @@ class _Look:
     kind: Literal["fixed", "packed", "everywhere"]
 
     @classmethod
-    def at(cls, view: Pixels, chips: Floats | None, fixed: bool, side: int) -> "_Look":
+    def at(cls, view: Pixels, chips: Floats | None, fixed: bool, side: int) -> _Look:
         size = size_of(view)
         if chips is not None and fixed:
             corners = recentre(centres(chips), side, size)[:, :2].round()

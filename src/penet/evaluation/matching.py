@@ -21,7 +21,7 @@ class Pooled:
     overlaps: Floats
 
     @classmethod
-    def of(cls, images: Sequence[tuple[Boxes, Boxes]], least: float = 0.5) -> "Pooled":
+    def of(cls, images: Sequence[tuple[Boxes, Boxes]], least: float = 0.5) -> Pooled:
         """`images` are each image's true boxes and detections."""
         true, found = (Boxes.concatenate(side) for side in zip(*images, strict=True))
         counts = np.array([(len(own), len(theirs)) for own, theirs in images])

@@ -51,7 +51,7 @@ def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     areas = np.zeros((len(THRESHOLDS), classes))
     for row, least in enumerate(THRESHOLDS):
         hits = pooled.match(least) >= 0
-        areas[row] = [exact_area(hits[own], count) for own, count in zip(ranked, objects, strict=True)]
+        areas[row] = [exact_area(hits[own], count) for own, count in zip(ranked, objects.tolist(), strict=True)]
     place = np.arange(len(found)) - np.searchsorted(pooled.found_image, pooled.found_image)
     recalls = {}
     for most in RECALL_AT:

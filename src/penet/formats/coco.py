@@ -4,7 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter
@@ -15,7 +15,6 @@ from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 
 FORMAT_VERSION = 1
-T = TypeVar("T")
 _Length = Annotated[float, Field(ge=0)]
 
 
@@ -160,7 +159,7 @@ def _split(name: str | None) -> dict[str, Any]:
     return {"split": name} if name else {}
 
 
-def _parse(path: Path, schema: TypeAdapter[T], what: str) -> T:
+def _parse[T](path: Path, schema: TypeAdapter[T], what: str) -> T:
     with reading(path, what):
         return schema.validate_json(path.read_text(encoding="utf-8-sig"))
 

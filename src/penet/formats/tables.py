@@ -49,7 +49,7 @@ class Table:
     values: Floats
 
     @classmethod
-    def read(cls, path: Path, what: str, layout: str, least: int) -> "Table":
+    def read(cls, path: Path, what: str, layout: str, least: int) -> Table:
         """The first `least` fields of each row. The others that `layout` names may be absent."""
         rows, most = numbered_fields(path, what), layout.count(",") + 1
         table = cls(path, layout, [number for number, _ in rows], np.zeros((len(rows), least)))

@@ -53,7 +53,7 @@ class Detector:
         cpen: str | os.PathLike[str] | None = None,
         many: bool = False,
         **settings: Any,
-    ) -> "Detector":
+    ) -> Detector:
         """`fpen` is a checkpoint or a bundle. `settings` are those of `penet predict`, such as `preset="fast"`."""
         return cls(config.load(DetectorSettings, "detector", fpen=fpen, cpen=cpen, **settings), many)
 

@@ -43,7 +43,7 @@ def opened(path: Path) -> Iterator[Any]:
             yield raster
 
 
-def open_mosaic(name: str, path: Path, detector: Detector) -> "Mosaic | None":
+def open_mosaic(name: str, path: Path, detector: Detector) -> Mosaic | None:
     """None for a plain photo."""
     with opened(path) as raster:
         size, is_map = (raster.width, raster.height), not raster.transform.is_identity

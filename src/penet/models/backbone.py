@@ -59,7 +59,7 @@ def _probe(name: str) -> tuple[dict[str, Any], list[int]]:
             with torch.no_grad(), torch.random.fork_rng([]):  # a seed's weights must not depend on this cache
                 model: Any = timm.create_model(name, features_only=True, **options).eval()
                 model(torch.zeros(1, 3, 64, 128))
-        except (AssertionError, RuntimeError, TypeError, ValueError):
+        except AssertionError, RuntimeError, TypeError, ValueError:
             continue
         return options, [level["reduction"] for level in model.feature_info.info]
     raise UserError(f"recipe.backbone={name} gives no feature maps for images of varying size. Choose another.")

@@ -39,7 +39,7 @@ def read(path: Path) -> dict[str, Any]:
                 if archive.testzip():
                     raise zipfile.BadZipFile
             content = torch.load(path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, EOFError, LookupError):
+        except pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, EOFError, LookupError:
             raise ValueError("it is damaged, or holds more than weights") from None
     if not isinstance(content, dict) or "penet" not in content:
         raise UserError(f"{path} is not a penet checkpoint. Give the best.ckpt that `penet train` wrote.")

@@ -89,7 +89,7 @@ class CentreNetwork(nn.Module):
             boxes = ((boxes + steps.float() * self.stride) * votes).sum(1) / votes.sum(1)
         return torch.cat([cells, label[:, None]], 1), boxes, scores.sigmoid()
 
-    def fold(self) -> "CentreNetwork":
+    def fold(self) -> CentreNetwork:
         """For prediction: each plain batch norm that directly follows a convolution becomes part of it."""
         outputs: dict[int, tuple[nn.Module, Tensor]] = {}
         pairs: dict[nn.Module, Any] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,7 +12,6 @@ from penet.core.labelled import LabelledImage
 from penet.reports.pictures import Cut, cut_out
 
 PICTURE_SIDE = 1400  # pixels; larger photos are reduced
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def pictures(drawings: dict[LabelledImage, list[Shape]]) -> list[Picture]:
     return [Picture(cut.image.name, cut.view, uris[cut], drawings[cut.image]) for cut in cuts]
 
 
-def spread(items: Sequence[T], most: int) -> list[T]:
+def spread[T](items: Sequence[T], most: int) -> list[T]:
     """At most `most` items, evenly spaced."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 

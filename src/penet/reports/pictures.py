@@ -28,8 +28,8 @@ class Cut:
     side: int  # the most pixels on its long side
 
     @classmethod
-    def around(cls, image: LabelledImage, xyxy: Floats, margin: int = 8) -> "Cut":
-        window = grown(xyxy, 0.15 * sides(xyxy).max() + margin)
+    def around(cls, image: LabelledImage, xyxy: Floats, margin: int = 8) -> Cut:
+        window = grown(xyxy, 0.15 * float(sides(xyxy).max()) + margin)
         x1, y1, x2, y2 = np.clip(window, 0, np.tile(image.size, 2)).round().astype(int).tolist()
         return cls(image, (x1, y1, x2, y2), CROP_SIDE)
 

@@ -67,7 +67,7 @@ class Lens:
             rays = rays + (np.column_stack([d * x - b * y, a * y - c * x]) / (a * d - b * c)[:, None]).clip(-0.3, 0.3)
         return np.asarray(rays)
 
-    def resized(self, size: Size) -> "Lens":
+    def resized(self, size: Size) -> Lens:
         """The lens of a scaled copy of the photo."""
         if size == self.size:
             return self
@@ -75,7 +75,7 @@ class Lens:
         focal, centre, skew = (_pair(scale * values) for values in (self.focal, self.centre, self.skew))
         return replace(self, size=size, focal=focal, centre=centre, skew=skew)
 
-    def turned(self, turn: Ints) -> "Lens":
+    def turned(self, turn: Ints) -> Lens:
         """The lens of the photo after `turn`, a 2x2 quarter turn or mirroring about its middle."""
         width, height = (np.abs(turn) @ self.size).tolist()
         matrix = turn @ np.array([[self.focal[0], self.skew[0]], [self.skew[1], self.focal[1]]]) @ turn.T
@@ -97,7 +97,7 @@ class Shutter:
     travel: Floats  # (3,)
     towards: Floats  # (2,): the direction in the photo in which the rows are read
 
-    def turned(self, axes: Floats) -> "Shutter":
+    def turned(self, axes: Floats) -> Shutter:
         return Shutter(axes @ self.turn @ axes.T, axes @ self.travel, axes[:2, :2] @ self.towards)
 
     def time(self, pixels: Floats, size: Size) -> Floats:
@@ -143,7 +143,7 @@ class Camera:
         (u, v), (width, height) = pixels.T, self.lens.size
         return np.asarray((u >= 0) & (u <= width) & (v >= 0) & (v <= height))
 
-    def turned(self, turn: Ints) -> "Camera":
+    def turned(self, turn: Ints) -> Camera:
         axes = np.eye(3)
         axes[:2, :2] = turn
         shutter = self.shutter and self.shutter.turned(axes)

@@ -54,7 +54,7 @@ class Finding:
         return content.getvalue()
 
     @classmethod
-    def from_bytes(cls, saved: bytes) -> "Finding":
+    def from_bytes(cls, saved: bytes) -> Finding:
         content = io.BytesIO(saved)
         return cls(Facts(**json.loads(content.readline())), *(np.load(content) for _ in range(4)))
 

@@ -49,14 +49,14 @@ class Frame:
         """Complete and quick, for cache keys."""
         return repr([value.srs if isinstance(value, CRS) else value for value in vars(self).values()])
 
-    def in_metres(self) -> "Frame":
+    def in_metres(self) -> Frame:
         return Frame(self.crs, 1, 1, self.heights)
 
-    def geocentric(self) -> "Frame":
+    def geocentric(self) -> Frame:
         """Axes through the middle of this frame's own ellipsoid."""
         return Frame(_geodetic(self), heights=self.heights, cartesian=f"+step +proj=cart {_ellipsoid(self)}")
 
-    def map_at(self, point: Floats) -> "Frame":
+    def map_at(self, point: Floats) -> Frame:
         """This frame if it is a map that is true to scale at `point`, else the UTM zone there on the same datum."""
         if self.crs is None:
             return replace(self, origin=(0, 0, 0))

@@ -80,14 +80,14 @@ class Occupancy:
     masks: Bits
 
     @classmethod
-    def of(cls, fixed: Ints, origin: Floats) -> "Occupancy":
+    def of(cls, fixed: Ints, origin: Floats) -> Occupancy:
         voxels = _voxel_keys(fixed)
         voxels.sort()
         voxels = voxels[np.diff(voxels, prepend=-1) != 0]
         return cls(origin, *_joined(voxels >> 6, _bit(voxels)))
 
     @classmethod
-    def union(cls, parts: list["Occupancy"]) -> "Occupancy":
+    def union(cls, parts: list[Occupancy]) -> Occupancy:
         keys, masks = np.concatenate([part.keys for part in parts]), np.concatenate([part.masks for part in parts])
         order = np.argsort(keys, kind="stable")  # it merges the sorted runs
         return cls(parts[0].origin, *_joined(keys[order], masks[order]))
@@ -95,10 +95,10 @@ class Occupancy:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, which: Any) -> "Occupancy":
+    def __getitem__(self, which: Any) -> Occupancy:
         return Occupancy(self.origin, self.keys[which], self.masks[which])
 
-    def within(self, box: Floats) -> "Occupancy":
+    def within(self, box: Floats) -> Occupancy:
         """The bricks above and below a box x1, y1, x2, y2."""
         corners = np.column_stack([np.reshape(box, (2, 2)), [-np.inf, np.inf]])
         first, last = (_voxel_keys(fixed_point(corners, self.origin)) >> 6).tolist()
@@ -112,7 +112,7 @@ class Occupancy:
         cells = (self.keys[:, None] >> _SHIFTS) & (np.left_shift(1, _WIDTHS) - 1)
         return np.asarray(self.origin + cells - np.left_shift(1, _WIDTHS) // 2)
 
-    def solid(self) -> "Occupancy":
+    def solid(self) -> Occupancy:
         return self[np.bitwise_count(self.masks) >= _SOLID]
 
     def top(self) -> float:
@@ -166,6 +166,6 @@ class Sight:
         lengths = np.linalg.norm(lines, axis=1)
         rise = np.maximum(lines[:, 2], 1e-9)
         far = (lengths * np.minimum(1, (self._ceiling - points[:, 2]) / rise)).max()
-        distances = np.arange(2 * self._voxel, min(far, lengths.min()), 0.8 * self._voxel)
+        distances = np.arange(2 * self._voxel, min(float(far), float(lengths.min())), 0.8 * self._voxel)
         steps = points.T[..., None] + (lines.T / lengths)[..., None] * distances
         return np.asarray(~self._space.holds(steps.reshape(3, -1).T).reshape(len(points), len(distances)).any(1))

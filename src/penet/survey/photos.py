@@ -22,7 +22,7 @@ class Matched:
     otherwise: dict[int, Camera]  # where an EXIF tag keeps the shape: the camera if it describes the photo as shown
 
     @classmethod
-    def of(cls, folder: Path, fitted: list[list[Camera]], missing: list[str]) -> "Matched":
+    def of(cls, folder: Path, fitted: list[list[Camera]], missing: list[str]) -> Matched:
         otherwise = {index: options[1] for index, options in enumerate(fitted) if len(options) > 1}
         return cls(folder, [options[0] for options in fitted], missing, otherwise)
 

@@ -33,7 +33,7 @@ class Hardware:
     launch: Launch
 
     @classmethod
-    def choose(cls, settings: TrainSettings, launch: Launch) -> "Hardware":
+    def choose(cls, settings: TrainSettings, launch: Launch) -> Hardware:
         accelerator, started = settings.trainer.accelerator, launch.ranks // launch.nodes
         device = best_device() if accelerator == "auto" else torch.device(accelerator)
         gpus = torch.cuda.device_count() if device.type == "cuda" else None

@@ -27,7 +27,7 @@ class Block:
     ground: Mask | None = None
 
     @classmethod
-    def of(cls, number: int, axes: list[Floats], classes: Floats | None = None) -> "Block":
+    def of(cls, number: int, axes: list[Floats], classes: Floats | None = None) -> Block:
         """Without the points that have no position."""
         points = np.array(axes, float)
         placed = np.isfinite(points).all(0)

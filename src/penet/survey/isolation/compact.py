@@ -27,7 +27,7 @@ def body(raised: Raised, site: Site, middle: Mask, top: float) -> Isolated:
     for share in UPPER:
         upper = raised.heights > share * top
         own = _parts_at(raised, upper, middle)
-        merged = (own & ~allowed).sum() / max(1, own.sum())
+        merged = (own & ~allowed).sum() / max(1, int(own.sum()))
         if merged < 0.02 or not is_point:  # a polygon itself says where to cut
             break
     own &= allowed

@@ -26,7 +26,7 @@ class Raised:
     spacing: float  # of the cloud, seen from above
     noise: float  # the cloud's error, as a standard deviation
 
-    def __getitem__(self, which: Mask | Ints) -> "Raised":
+    def __getitem__(self, which: Mask | Ints) -> Raised:
         columns = {name: getattr(self, name)[which] for name in ("points", "heights", "inside", "bulky")}
         return replace(self, **columns)
 

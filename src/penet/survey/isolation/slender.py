@@ -32,7 +32,7 @@ def structure(raised: Raised, site: Site, core: Mask) -> Isolated:
     raised, core = raised[wanted], core[wanted]
     thin = raised.points[~raised.bulky]
     outside = ~within(site.area.buffer(MARGIN / 4), thin)
-    lines, course = wires.find_wires(thin, outside, tube, above=raised.points[core, 2].max() - 0.5 * top)
+    lines, course = wires.find_wires(thin, outside, tube, above=float(raised.points[core, 2].max()) - top / 2)
     wire = wires.on_wires(raised.points, lines, tube) & ~core
 
     dense = np.zeros(len(raised), bool)

@@ -35,7 +35,7 @@ class Sightings:
     pixel: Floats  # radians in a pixel
 
     @classmethod
-    def of(cls, cameras: list[Camera], found: list[Boxes], families: Ints) -> "Sightings":
+    def of(cls, cameras: list[Camera], found: list[Boxes], families: Ints) -> Sightings:
         boxes, photo = Boxes.concatenate(found), np.repeat(np.arange(len(found)), [len(own) for own in found])
         sizes = np.array([camera.lens.size for camera in cameras], float)
         xyxy, owner = np.vstack([boxes.xyxy, np.hstack([0 * sizes, sizes])]), np.r_[photo, np.arange(len(cameras))]

@@ -86,8 +86,8 @@ class _Trial:
             if trust is not None and np.array_equal(earlier, chosen):
                 break
             trust = 1 / (1 + errors[chosen] / 6)
-        around = np.r_[np.zeros(3), shape[3:]]
-        return Track(self.which[chosen], self.point + shape[:3], self.size, around, covariance, misfit[chosen].mean())
+        around, error = np.r_[np.zeros(3), shape[3:]], float(misfit[chosen].mean())
+        return Track(self.which[chosen], self.point + shape[:3], self.size, around, covariance, error)
 
 
 class Tracker:
