@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -23,28 +25,47 @@ def random_boxes(rng, count):
     return Boxes(np.hstack([corners, corners + rng.uniform(5, 120, (count, 2))]), rng.integers(2, size=count))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_scores_equal_pycocotools_with_crowds_and_over_500_detections(seed):
+@pytest.mark.parametrize("seed", range(12))
+def test_scores_equal_pycocotools_with_crowds_ties_and_over_500_detections(seed):
     rng = np.random.default_rng(seed)
-    images = [LabelledImage(n, str(n), None, (420, 420), random_boxes(rng, 25), random_boxes(rng, 3)) for n in range(4)]
+
+    def boxes(count):  # on a coarse grid, overlaps tie, and meet the limits of IoU and of size exactly
+        made = random_boxes(rng, count)
+        return replace(made, xyxy=(made.xyxy // 16 + (0, 0, 1, 1)) * 16) if seed % 2 else made
+
+    images = [LabelledImage(n, str(n), None, (420, 420), boxes(60), boxes(3)) for n in (2, 0, 3, 1)]
     truth, found = LabelSet(Taxonomy.flat("abc"), tuple(images)), {}
     for image in images[:3]:
-        near = replace(image.boxes, xyxy=image.boxes.xyxy + rng.uniform(-2, 2, (25, 4)))
-        boxes = Boxes.concatenate([near, random_boxes(rng, 1100 if image.id == 0 else 30)])
-        found[image.id] = replace(boxes, scores=rng.random(len(boxes)).round(2))
+        near = replace(image.boxes, xyxy=image.boxes.xyxy + rng.integers(-2, 3, (60, 4)))
+        own = Boxes.concatenate([near, boxes(1100 if image.id == 0 else 30)])
+        found[image.id] = replace(own, scores=rng.random(len(own)).round(2))
     labels = COCO()
     labels.dataset = coco.to_dict(truth, 12)
     labels.createIndex()
     results = replace(truth, images=tuple(replace(i, boxes=found[i.id], ignored=Boxes.empty()) for i in images[:3]))
     reference = COCOeval(labels, labels.loadRes(coco.to_dict(results, 12)["annotations"]), "bbox")
-    reference.params.maxDets = [1, 10, 500]
+    reference.params.maxDets = [10_000]
     reference.evaluate()
     reference.accumulate()
     precision, metrics = 100 * reference.eval["precision"][:, :, :2, :, -1], protocol.score(truth, found)
-    expected = [precision[..., 0].mean(), precision[0, ..., 0].mean(), precision[5, ..., 0].mean()]
-    assert [metrics[name] for name in ("AP", "AP50", "AP75")] == pytest.approx(expected, abs=1e-3)
-    assert metrics["AP_medium"] == pytest.approx(precision[..., 2].mean(), abs=1e-3)
+    parts = {"AP": precision[..., 0], "AP50": precision[0, ..., 0], "AP75": precision[5, ..., 0]}
+    parts |= {f"AP_{size}": precision[..., index] for index, size in enumerate(("small", "medium", "large"), 1)}
+    expected = {name: part[part >= 0].mean() for name, part in parts.items()}
+    assert {name: metrics[name] for name in parts} == pytest.approx(expected, abs=1e-4)
     assert metrics["classes"]["c"]["AP"] is None
+
+
+def test_perfect_detections_of_100000_objects_in_one_image_score_100_within_1_gb(command, load, tmp_path):
+    corners = 20.0 * np.column_stack(np.divmod(np.arange(100_000), 316))
+    boxes = Boxes(np.hstack([corners, corners + 12]), np.zeros(len(corners), int), np.linspace(1, 0.5, len(corners)))
+    image = LabelledImage(1, "map.tif", None, (6400, 6400), boxes)
+    (file := tmp_path / "map.json").write_text(json.dumps(coco.to_dict(LabelSet(Taxonomy.flat("a"), (image,)))))
+    words = ["evaluate", "data=coco", f"data.root={file}", "split=all", f"predictions={file}", f"out={tmp_path}/out"]
+    # Through a small process, as a child's peak starts at its parent's size.
+    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); print(resource.getrusage(-1).ru_maxrss)"
+    kilobytes = subprocess.check_output([sys.executable, "-c", script, *command, *words]).split()[-1]
+    assert load(tmp_path / "out/metrics.json")["AP"] == 100
+    assert int(kilobytes) < 1e6
 
 
 def test_coverage_weighs_objects_held_against_area_taken():

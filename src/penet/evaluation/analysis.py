@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 
 from penet.core.arrays import Floats, Ints, Mask
-from penet.core.boxes import Boxes, areas, share_inside
+from penet.core.boxes import Boxes, areas
 from penet.core.errors import UserError
 from penet.core.labelled import LabelSet
-from penet.evaluation.matching import Pooled, best_threshold, precision_envelope
-
-RECALLS = np.linspace(0, 1, 101)
+from penet.evaluation.matching import Pooled, best_threshold, most_inside, sampled_precisions
 
 
 @dataclass(frozen=True, eq=False)
 class ClassCurve:
     objects: int
-    precisions: Floats  # at `RECALLS`
+    precisions: Floats  # at `matching.RECALLS`
     threshold: float  # the least score that gives the highest F1
     precision: float
     recall: float
@@ -38,11 +36,8 @@ class Analysis:
         self.hits = self.pooled.match(self.least, by_class=by_class) >= 0
         self.order = found.ranking
         # A detection in an ignored region is no false alarm.
-        inside = [
-            share_inside(own.xyxy[:, None], i.ignored.xyxy) >= 0.5
-            for i, (_, own) in zip(truth.images, pairs, strict=True)
-        ]
-        self.excused = np.concatenate([regions.any(1) for regions in inside]) & ~self.hits
+        inside = [most_inside(own, image.ignored) for image, (_, own) in zip(truth.images, pairs, strict=True)]
+        self.excused = (np.concatenate(inside) >= 0.5) & ~self.hits
 
     @cached_property
     def curves(self) -> dict[int, ClassCurve]:
@@ -50,10 +45,8 @@ class Analysis:
         for label in (k for k in np.unique(self.true_labels).tolist() if self.truth.taxonomy.scored[k]):
             own = self.order[(self.found_labels[self.order] == label) & ~self.excused[self.order]]
             hits, objects = self.hits[own], int((self.true_labels == label).sum())
-            precisions = np.append(precision_envelope(hits), 0)[np.searchsorted(hits.cumsum() / objects, RECALLS)]
-            curves[label] = ClassCurve(
-                objects, precisions, *best_threshold(self.pooled.found.confidence[own], hits, objects)
-            )
+            best = best_threshold(self.pooled.found.confidence[own], hits, objects)
+            curves[label] = ClassCurve(objects, sampled_precisions(hits, objects), *best)
         return curves
 
     @cached_property

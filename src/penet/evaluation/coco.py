@@ -1,20 +1,18 @@
-"""The coco protocol: COCO AP with up to 500 detections an image and class."""
+"""The coco protocol: AP as pycocotools computes it, but for any number of detections in an image."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import hotcoco
 import numpy as np
 
-from penet.core.arrays import Floats
+from penet.core.arrays import Floats, Ints, Mask
 from penet.core.boxes import Boxes, sides
 from penet.core.labelled import LabelledImage, LabelSet
-from penet.evaluation.matching import Pooled, best_threshold
-from penet.formats import coco
+from penet.evaluation.matching import RECALLS, Pooled, best_threshold, most_inside, sampled_precisions
 
 MONITOR = "AP"
-MAX_DETECTIONS = 500
-_EXACT = 12  # decimals
+THRESHOLDS = np.linspace(0.5, 0.95, 10)
+SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # areas, both ends included
 
 
 def counted(image: LabelledImage, found: Boxes) -> tuple[Boxes, Boxes]:
@@ -24,28 +22,48 @@ def counted(image: LabelledImage, found: Boxes) -> tuple[Boxes, Boxes]:
 
 def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     """Metrics in percent, for `detections` by image id. A class or size with no true box has None."""
-    labels = coco.to_dict(truth, _EXACT)
-    pairs = [counted(image, detections.get(image.id, Boxes.empty())) for image in truth.images]
-    pooled = Pooled.of(pairs)
-    found, ids = pooled.found, np.array([image.id for image in truth.images])[pooled.found_image]
-    categories = np.take(truth.taxonomy.ids, found.labels)
-    rows = np.column_stack([ids, found.xyxy[:, :2], sides(found.xyxy).round(_EXACT), found.confidence, categories])
-    reference = hotcoco.COCO(labels)
-    results = reference.loadRes(rows[np.take(truth.taxonomy.scored, found.labels)])
-    evaluation = hotcoco.COCOeval(reference, results, "bbox")
-    evaluation.params.maxDets = [MAX_DETECTIONS]
-    evaluation.evaluate()
-    evaluation.accumulate()
-    precision = np.asarray((evaluation.eval or {})["precision"])[..., 0]  # IoU, recall, class, size
-    names = [category["name"] for category in sorted(labels["categories"], key=lambda category: category["id"])]
+    images = sorted(truth.images, key=lambda image: image.id)  # which settles the order of equal scores
+    pairs = [counted(image, detections.get(image.id, Boxes.empty())) for image in images]
+    pooled, taxonomy = Pooled.of(pairs), truth.taxonomy
+    crowded = np.concatenate([most_inside(own, i.ignored, True) for i, (_, own) in zip(images, pairs, strict=True)])
+    labels = sorted(np.flatnonzero(taxonomy.scored).tolist(), key=taxonomy.ids.__getitem__)
+    order = pooled.found.ranking
+    found_labels = pooled.found.labels[order]
+    ranked = {label: order[found_labels == label] for label in labels}
+    precision = _precisions(pooled, crowded, ranked, (0, np.inf))
     return {
         "protocol": "coco",
-        **_summary(precision[..., 0]),
-        **{f"AP_{size}": _mean(precision[..., index]) for index, size in enumerate(("small", "medium", "large"), 1)},
+        **_summary(precision),
+        **{f"AP_{size}": _mean(_precisions(pooled, crowded, ranked, limits)) for size, limits in SIZES.items()},
         "threshold": _threshold(pooled),
         "images": len(truth.images),
-        "classes": {name: _summary(precision[:, :, index, 0]) for index, name in enumerate(names)},
+        "classes": {taxonomy.names[label]: _summary(precision[:, index]) for index, label in enumerate(labels)},
     }
+
+
+def _precisions(pooled: Pooled, crowded: Floats, ranked: dict[int, Ints], limits: tuple[float, float]) -> Floats:
+    """By IoU, class and recall, for objects of an area within `limits`; -1 for a class that has none.
+
+    `crowded` is each detection's share inside a crowd of its class, and `ranked` each class's detections, best first.
+    A detection that misses those objects is excused if it fits a crowd or another object, or is of another size.
+    """
+    wanted, sized = _within(pooled.true, limits), _within(pooled.found, limits)
+    detection, box = pooled.pairs.T
+    own, others = pooled.only(wanted[box]), pooled.only(~wanted[box] & (pooled.overlaps > crowded[detection]))
+    objects = np.bincount(pooled.true.labels[wanted], minlength=max(ranked, default=0) + 1).tolist()
+    precision = np.full((len(THRESHOLDS), len(ranked), len(RECALLS)), -1.0)
+    for row, least in enumerate(THRESHOLDS.tolist()):
+        hits = own.match(least) >= 0
+        counts = hits | (sized & (crowded < least) & (others.match(least, ~hits) < 0))
+        for column, (label, order) in enumerate(ranked.items()):
+            if objects[label]:
+                precision[row, column] = sampled_precisions(hits[order[counts[order]]], objects[label])
+    return precision
+
+
+def _within(boxes: Boxes, limits: tuple[float, float]) -> Mask:
+    areas = sides(boxes.xyxy).astype(float).round(9).prod(1)  # rounded, so that a side of 32 is 32 at any offset
+    return np.asarray((areas >= limits[0]) & (areas <= limits[1]))
 
 
 def headline(metrics: dict[str, Any]) -> str:

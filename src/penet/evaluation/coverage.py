@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from penet.core.arrays import Floats
-from penet.core.boxes import share_inside, sides
+from penet.core.arrays import Floats, Mask
+from penet.core.boxes import Boxes, sides
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.detection.chips import LARGE, covered_area
 from penet.detection.stages import Chips
+from penet.evaluation.matching import most_inside
 
 MONITOR = "gain"
 HELD = 0.8  # a chip holds an object with this share inside it
@@ -17,7 +18,7 @@ HELD = 0.8  # a chip holds an object with this share inside it
 
 def score(truth: LabelSet, chips: Mapping[int, Floats]) -> dict[str, Any]:
     """In percent: the objects held, the image area taken, and by how much the first exceeds the second."""
-    held = [(share_inside(i.boxes.xyxy[:, None], chips[i.id]) >= HELD).any(1) for i in truth.images]
+    held = [_held(i, chips[i.id]) for i in truth.images]
     coverage = 100 * float(np.concatenate(held).mean())
     area = 100 * float(np.mean([covered_area(chips[i.id]) / (i.size[0] * i.size[1]) for i in truth.images]))
     return {
@@ -36,7 +37,7 @@ def shares_held(images: Sequence[LabelledImage], chips: Sequence[Chips], zoom: f
     for image, own in zip(images, chips, strict=True):
         xyxy, nothing = image.boxes.xyxy, own.close[:0]
         parts = Chips(own.close, nothing), Chips(nothing, own.far)
-        close, far = ((share_inside(xyxy[:, None], part.windows(image.size, zoom)) >= HELD).any(1) for part in parts)
+        close, far = (_held(image, part.windows(image.size, zoom)) for part in parts)
         large.append(sides(xyxy).max(1) * zoom >= LARGE)
         held.append(np.where(large[-1], far, close))
     found, is_large = np.concatenate(held), np.concatenate(large)
@@ -44,6 +45,10 @@ def shares_held(images: Sequence[LabelledImage], chips: Sequence[Chips], zoom: f
         float(own.mean()) if len(own) >= 10 else 1 for own in (found[~is_large], found[is_large])
     )
     return small_share, large_share
+
+
+def _held(image: LabelledImage, windows: Floats) -> Mask:
+    return most_inside(image.boxes, Boxes.of(windows)) >= HELD
 
 
 def headline(metrics: dict[str, Any]) -> str:

@@ -1,12 +1,15 @@
 """Greedy matching of detections to true boxes, pooled over images, and the curves that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 
 from penet.core.arrays import Floats, Ints, Mask
-from penet.core.boxes import Boxes, iou
+from penet.core.boxes import Boxes, centres, grown, iou, share_inside
+
+RECALLS = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,16 @@ class Pooled:
         true, found = (Boxes.concatenate(side) for side in zip(*images, strict=True))
         counts = np.array([(len(own), len(theirs)) for own, theirs in images])
         starts = counts.cumsum(0) - counts
-        pairs = np.vstack([_crossing(*image) + start[::-1] for image, start in zip(images, starts, strict=True)])
+        nearby = [centred_in(theirs.xyxy, own.xyxy) for own, theirs in images]
+        pairs = np.vstack([own + start[::-1] for own, start in zip(nearby, starts, strict=True)])
         overlaps = iou(found.xyxy[pairs[:, 0]], true.xyxy[pairs[:, 1]])
         pairs, overlaps = pairs[overlaps >= least], overlaps[overlaps >= least]
         order = np.lexsort((-pairs[:, 1], -overlaps, pairs[:, 0], -found.confidence[pairs[:, 0]]))
         true_image, found_image = (np.repeat(np.arange(len(images)), column) for column in counts.T)
         return cls(true, found, true_image, found_image, pairs[order], overlaps[order])
+
+    def only(self, pairs: Mask) -> Pooled:
+        return replace(self, pairs=self.pairs[pairs], overlaps=self.overlaps[pairs])
 
     def match(self, least: float, among: Mask | None = None, by_class: bool = True) -> Ints:
         """For each detection, the true box that it takes, or -1. Only those `among` take part."""
@@ -51,21 +58,41 @@ class Pooled:
         return result
 
 
-def _crossing(true: Boxes, found: Boxes) -> Ints:
-    """The pairs that overlap at all."""
-    (left, top, right, bottom), (x1, y1, x2, y2) = found.xyxy.T[..., None], np.ascontiguousarray(true.xyxy.T)
-    return np.argwhere((left < x2) & (right > x1) & (top < y2) & (bottom > y1))
+def centred_in(boxes: Floats, others: Floats) -> Ints:
+    """(N, 2): each of `boxes` whose centre is in one of `others`, and that one. Memory grows with the pairs found.
+
+    These include every pair in which half of the box is inside the other, and so every pair with an IoU of 0.5.
+    """
+    if not len(boxes) or not len(others):
+        return np.zeros((0, 2), int)
+    tree = shapely.STRtree(shapely.box(*grown(others, 1e-6).T))
+    return np.asarray(tree.query(shapely.points(centres(boxes))).T)
+
+
+def most_inside(boxes: Boxes, regions: Boxes, by_class: bool = False) -> Floats:
+    """The largest share of each box that lies in any one region. Shares under a half may come back lower."""
+    box, region = centred_in(boxes.xyxy, regions.xyxy).T
+    shares = share_inside(boxes.xyxy[box], regions.xyxy[region])
+    most = np.zeros(len(boxes))
+    np.maximum.at(most, box, shares * (boxes.labels[box] == regions.labels[region]) if by_class else shares)
+    return most
 
 
 def precision_envelope(hits: Mask) -> Floats:
-    """For detections in the order of their scores: the best precision at each one's recall or beyond."""
-    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
-    return np.maximum.accumulate(precision[::-1])[::-1]
+    """For detections in the order of their scores: the best precision at each hit's recall or beyond."""
+    places = np.flatnonzero(hits) + 1
+    return np.maximum.accumulate((np.arange(1, len(places) + 1) / places)[::-1])[::-1]
+
+
+def sampled_precisions(hits: Mask, objects: int) -> Floats:
+    """The envelope at `RECALLS`, and 0 where a recall is never reached."""
+    recalls = np.arange(1, hits.sum() + 1) / objects
+    return np.append(precision_envelope(hits), 0)[np.searchsorted(recalls, RECALLS)]
 
 
 def exact_area(hits: Mask, objects: int) -> float:
     """AP in percent, as the whole area under the envelope."""
-    return 100 * float(precision_envelope(hits)[hits].sum()) / max(objects, 1)
+    return 100 * float(precision_envelope(hits).sum()) / max(objects, 1)
 
 
 def best_threshold(scores: Floats, hits: Mask, objects: int) -> tuple[float, float, float]:

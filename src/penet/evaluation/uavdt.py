@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from penet.core.boxes import OUTWARD, Boxes
 from penet.core.labelled import LabelledImage, LabelSet
-from penet.evaluation.matching import Pooled, exact_area
+from penet.evaluation.matching import Pooled, centred_in, exact_area
 
 THRESHOLD = 0.7
 _UNIGNORED = ("M0209", "M0801")  # the toolkit skips their ignore areas
@@ -15,7 +17,9 @@ def counted(image: LabelledImage, found: Boxes) -> tuple[Boxes, Boxes]:
     """The true boxes, and the detections that are not strictly inside an ignore area."""
     if not len(image.ignored) or image.group in _UNIGNORED:
         return image.boxes, found
-    return image.boxes, found[~(found.xyxy[:, None] * OUTWARD < image.ignored.xyxy * OUTWARD).all(2).any(1)]
+    box, area = centred_in(found.xyxy, image.ignored.xyxy).T
+    inside = (found.xyxy[box] * OUTWARD < image.ignored.xyxy[area] * OUTWARD).all(1)
+    return image.boxes, found[np.bincount(box[inside], minlength=len(found)) == 0]
 
 
 def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from penet.core.arrays import Ints
 from penet.core.boxes import Boxes, intersection
-from penet.evaluation.analysis import RECALLS, Analysis
+from penet.evaluation.analysis import Analysis
+from penet.evaluation.matching import RECALLS
 from penet.reports import pages
 from penet.reports.drawing import colour_of
 from penet.reports.pictures import Cut, cut_out
