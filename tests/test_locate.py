@@ -159,6 +159,19 @@ def test_an_unstated_height_datum_is_refused_until_it_is_given(penet, refused, s
     )
 
 
+@pytest.mark.parametrize("missing", [slice(1), slice(None, None, 4)])
+def test_heights_are_checked_with_the_photos_that_there_are(refused, survey, load, tmp_path, missing):
+    cloud = laspy.read(survey / "cloud.laz")
+    cloud.z += 3
+    cloud.write(tmp_path / "high.las")
+    images = shutil.copytree(survey / "images", tmp_path / "images")
+    truth = shutil.copy(survey / "truth.json", tmp_path)
+    for image in load(truth)["images"][missing]:
+        (images / image["file_name"]).unlink()
+    message = refused("locate", f"detections={truth}", f"cameras={survey / 'params'}", f"cloud={tmp_path / 'high.las'}")
+    assert float(re.search(r"about (\S+) m higher", message)[1]) == pytest.approx(3, abs=0.5)
+
+
 @pytest.mark.parametrize("as_shown", [False, True])
 def test_photos_with_a_half_turn_tag_give_the_same_places(penet, survey, detections, load, tmp_path, as_shown):
     content, images, exif = load(detections), shutil.copytree(survey / "images", tmp_path / "images"), Image.Exif()

@@ -1,5 +1,6 @@
 """COCO files: label sets, detections, and bare results lists. docs/formats.md describes what penet adds."""
 
+import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -88,7 +89,7 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) ->
     names = [image.file_name.replace("\\", "/") for image in file.images]
     recorded = [path.parent / name for name in file.penet.image_folders]
     folders = [folder, *likely] if folder else [*recorded, *likely, path.parent]
-    folder = next((f for f in folders if names and (f / names[0]).is_file()), folders[0])
+    folder = next((f for name in names for f in folders if os.path.isfile(f / name)), folders[0])  # noqa: PTH113
     images = (
         _labelled(image, name, folder, by_image[image.id], taxonomy)
         for image, name in zip(file.images, names, strict=True)
@@ -160,8 +161,8 @@ def _split(name: str | None) -> dict[str, Any]:
 
 
 def _parse[T](path: Path, schema: TypeAdapter[T], what: str) -> T:
-    with reading(path, what):
-        return schema.validate_json(path.read_text(encoding="utf-8-sig"))
+    with reading(path, what, RecursionError):  # pydantic's own parser refuses the escapes of a name that is not UTF-8
+        return schema.validate_python(json.loads(path.read_bytes()))
 
 
 def _check(path: Path, file: _File) -> None:

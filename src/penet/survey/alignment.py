@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from penet.core import cache
-from penet.core.arrays import Floats
+from penet.core.arrays import Floats, Mask
 from penet.core.errors import UserError
 from penet.core.images import read_image, resize, zoomed
 from penet.core.parallel import workers
@@ -38,13 +38,17 @@ def aligned(matched: Matched, scan: Scan, height_offset: float | None, doubt: st
     """The cameras, turned as the photos show, once those have shown nothing against their heights."""
     shown = [matched.otherwise.get(index, camera) for index, camera in enumerate(matched.cameras)]
 
+    photos = [matched.folder / camera.photo for camera in shown]
+    present = [index for index, photo in enumerate(photos) if photo.is_file()]
+
     def compare() -> bytes:
-        alignment = Alignment(matched.cameras, matched.folder, scan.space, [*matched.otherwise] or range(len(shown)))
+        among = [index for index in present if index in matched.otherwise] or present
+        alignment = Alignment(matched.cameras, matched.folder, scan.space, among, present)
         turned = bool(matched.otherwise) and alignment.prefers(shown, matched.cameras)
         return json.dumps([turned, alignment.offset(shown if turned else matched.cameras)]).encode()
 
-    photos = [matched.folder / camera.photo for camera in shown]
-    turned, offset = json.loads(cache.remember(cache.key("alignment", scan.key, digest(shown), *photos), compare))
+    key = cache.key("alignment", scan.key, digest(shown), *(photos[index] for index in present))
+    turned, offset = json.loads(cache.remember(key, compare))
     if doubt or (offset and height_offset is None):
         raise height_error(doubt or "The cameras and the cloud seem to have different height datums.", offset)
     return shown if turned else matched.cameras
@@ -82,11 +86,14 @@ class _Pair:
 
 
 class Alignment:
-    def __init__(self, cameras: list[Camera], folder: Path, space: Occupancy, among: Sequence[int]) -> None:
-        """Compare a few of the photos `among` with a neighbour each."""
+    def __init__(
+        self, cameras: list[Camera], folder: Path, space: Occupancy, among: Sequence[int], present: Sequence[int]
+    ) -> None:
+        """Compare a few of the photos `among` with a neighbour each. Only those that are `present` can be read."""
         positions, axes = np.array([c.position for c in cameras]), np.array([c.rotation[2] for c in cameras])
-        tried = np.random.default_rng(0).permutation(among)[: 6 * PAIRS].tolist()
-        plans = islice(filter(None, (_plan(index, positions, axes, space) for index in tried)), PAIRS)
+        readable = np.isin(np.arange(len(cameras)), present)
+        tried = np.random.default_rng(0).permutation(among).tolist()[: 6 * PAIRS]
+        plans = islice(filter(None, (_plan(index, positions, axes, readable, space) for index in tried)), PAIRS)
 
         def decode(plan: _Plan) -> _Pair:
             indices, points, reach = plan
@@ -118,7 +125,7 @@ class Alignment:
         return best if abs(best) >= LEAST_OFFSET and scores.max() - level > CLEARLY else 0
 
 
-def _plan(index: int, positions: Floats, axes: Floats, space: Occupancy) -> _Plan | None:
+def _plan(index: int, positions: Floats, axes: Floats, readable: Mask, space: Occupancy) -> _Plan | None:
     """With the camera that looks the same way from about the best distance."""
     position, axis = positions[index], axes[index] / np.linalg.norm(axes[index])
     below = space.within(np.r_[position[:2] - 100, position[:2] + 100]).surface(200)
@@ -130,7 +137,7 @@ def _plan(index: int, positions: Floats, axes: Floats, space: Occupancy) -> _Pla
     lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-9
     aim = (lines * axes).sum(1) / np.linalg.norm(axes, axis=1)
     parallax = np.arccos((lines @ axis).clip(-1, 1))
-    costs = np.where((aim > 0.8) & (parallax > PARALLAX / 4), np.abs(parallax - PARALLAX) + 1 - aim, np.inf)
+    costs = np.where(readable & (aim > 0.8) & (parallax > PARALLAX / 4), np.abs(parallax - PARALLAX) + 1 - aim, np.inf)
     middle = position[:2] + reach * axis[:2]
     points = space.within(np.r_[middle - max(0.8 * reach, 20), middle + max(0.8 * reach, 20)]).surface(POINTS)
     if costs.min() > 2 * PARALLAX or len(points) < LEAST_POINTS:

@@ -152,7 +152,7 @@ class Sight:
         self._voxel = factor * VOXEL
         plan = np.vstack([points, eyes])[:, :2]
         near = space.within(np.r_[plan.min(0), plan.max(0)])
-        self._ceiling = max(near.top(), points[:, 2].max())
+        self._ceiling = max(near.top(), float(points[:, 2].max()))
         around = (points.T[..., None] + _AROUND.T[:, None] * self._voxel).reshape(3, -1).T
         own = Occupancy.of(fixed_point(around, space.origin), space.origin)
         masks = _coarsened(near.masks, factor)

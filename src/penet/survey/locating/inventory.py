@@ -105,7 +105,7 @@ def take_inventory(settings: Locating) -> Inventory:
         return seen, grounded(everything, scan) if scan else everything
 
     seen, everything = located(cameras)  # first, so that one pass over the cloud serves the photos' check too
-    if scan and all((matched.folder / camera.photo).is_file() for camera in cameras):
+    if scan and any((matched.folder / camera.photo).is_file() for camera in cameras):
         cameras = aligned(matched, scan, settings.height_offset)
         if cameras is not matched.cameras:
             seen, everything = located(cameras)
