@@ -22,9 +22,8 @@ SECONDS = 4
 
 def report(name, data, count=None, mrm=False):
     if count:
-        data.train_set = replace(
-            data.train_set, images=tuple(itertools.islice(itertools.cycle(data.train_set.images), count))
-        )
+        images = tuple(itertools.islice(itertools.cycle(data.train_set.images), count))
+        data.sides = replace(data.train_set, images=images), data.val_set
     if mrm:
         MRM().attach(data)
     crops, done = iter(data.crops((0,))), 0

@@ -1,7 +1,6 @@
 """The loaders that every kind of data set shares."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,12 +15,12 @@ from penet import config
 from penet.core.arrays import Pixels
 from penet.core.boxes import sides
 from penet.core.errors import UserError
-from penet.core.images import check_copy, image_size, is_copy, read_image, read_upright, upright, zoomed
+from penet.core.images import check_copy, image_size, is_copy, read_upright, upright, zoomed
 from penet.core.labelled import LabelledImage, LabelSet
-from penet.core.parallel import cores
 from penet.data_modules.crops import Crops
 from penet.data_modules.stream import CropStream
 from penet.datasets.hierarchy import apply_hierarchy
+from penet.datasets.overlap import apart_from
 from penet.datasets.source import Source, Split
 from penet.detection.mrm import Paster
 from penet.detection.recipe import NetworkName, Recipe
@@ -56,28 +55,31 @@ class DetectionDataModule(LightningDataModule):
         return config.option(self.source_type, "data", self.source_type.__name__.lower(), **self.data_settings)
 
     def load(self, split: Split) -> LabelSet:
-        """With upright photos. Fails now, not an hour into the run, if one is missing, damaged or of another shape."""
+        """With upright photos. Fails now, not an hour into the run, if one is missing or of another shape."""
         labels = self.source.load_for_training(split)
         taxonomy = apply_hierarchy(self.parents, labels.taxonomy) if self.parents else labels.taxonomy
-        with ThreadPoolExecutor(cores()) as pool:
-            return replace(labels, taxonomy=taxonomy, images=tuple(pool.map(_upright, labels.images)))
+        return replace(labels, taxonomy=taxonomy, images=tuple(map(_upright, labels.images)))
 
     @cached_property
-    def train_set(self) -> LabelSet:
-        labels = self.load("train")
-        labels = replace(labels, images=tuple(map(_trainable, labels.images)))
-        if not any(len(image.boxes) for image in labels.images):
+    def sides(self) -> tuple[LabelSet, LabelSet]:
+        """Train and val, which share no photo."""
+        train, val = self.load("train"), self.load("val")
+        train = apart_from(replace(train, images=tuple(map(_trainable, train.images))), val)
+        if not any(len(image.boxes) for image in train.images):
             raise UserError("The training split has no boxes. Check data.root, or label more objects.")
-        return labels
-
-    @cached_property
-    def val_set(self) -> LabelSet:
-        labels = self.load("val")
-        if labels.taxonomy.names != self.train_set.taxonomy.names:
+        if val.taxonomy.names != train.taxonomy.names:
             raise UserError("The train and val splits list different categories. Give both files the same list.")
-        if not any(len(image.boxes) for image in labels.images):
+        if not any(len(image.boxes) for image in val.images):
             raise UserError("The val split has no boxes to validate on. Label more objects, or raise data.val_share.")
-        return labels
+        return train, val
+
+    @property
+    def train_set(self) -> LabelSet:
+        return self.sides[0]
+
+    @property
+    def val_set(self) -> LabelSet:
+        return self.sides[1]
 
     @cached_property
     def spec(self) -> Spec:
@@ -133,7 +135,6 @@ class Photos(Dataset[tuple[Any, ...]]):
 def _upright(image: LabelledImage) -> LabelledImage:
     if not image.path.is_file():
         raise UserError(f"The photo {image.path} does not exist. Give the photos' folder with data.images=DIR.")
-    read_image(image.path, at_least=(1, 1))
     stored, (shown, turn) = image_size(image.path), upright(image.path)
     if is_copy(shown, image.size) and not is_copy(stored, image.size):
         return image  # its labels were drawn on the upright photo

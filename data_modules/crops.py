@@ -55,8 +55,10 @@ class Crops(CropStream):
         taught = (shown > 0) & (shown >= LEAST_SHOWN * areas(whole))
         taught[len(image.boxes) :] = False
         left = (shown > 0) & ~taught
-        throughout = np.tile([0.0, 0, side, side], (len(image.unlabelled), 1))
-        ignored = Boxes(np.vstack([xyxy[left], throughout]), np.array([*regions.labels[left], *image.unlabelled], int))
+        # CPEN has no map for each class: to ignore one class throughout would be to ignore all the background.
+        unlabelled = image.unlabelled if self.spec.network == "fpen" else ()
+        throughout = np.tile([0.0, 0, side, side], (len(unlabelled), 1))
+        ignored = Boxes(np.vstack([xyxy[left], throughout]), np.array([*regions.labels[left], *unlabelled], int))
         return window.cut(held.photo, side), Boxes(xyxy[taught], regions.labels[taught]), ignored
 
     def _aim(self, held: Held, extent: float, rng: np.random.Generator) -> Floats:

@@ -9,12 +9,14 @@ import numpy as np
 
 from penet.core.arrays import Pixels
 from penet.core.boxes import Boxes, grown, sides
+from penet.core.errors import UserError
 from penet.core.images import check_copy, resize, size_of, upright, zoomed
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.data_modules.base import DetectionDataModule, Photos
 from penet.data_modules.stream import CropStream, Held, Window
 from penet.datasets.masks import masks_for, photos_with_masks, read_mask
+from penet.datasets.overlap import apart_from
 from penet.detection.ground import REACH, ground_near, painted, vehicle_classes
 
 ROAD, UNKNOWN = 255, 128  # in a truth map; 0 is no road
@@ -35,22 +37,19 @@ class RoadDataModule(DetectionDataModule):
         return photos_with_masks(self.masks) or masks_for(self.detection.train_set.images, self.masks)
 
     @cached_property
-    def _images(self) -> tuple[LabelledImage, ...]:
-        return tuple(
+    def sides(self) -> tuple[LabelSet, LabelSet]:
+        """Of photos with masks, the last fifth is val."""
+        if self.masks is None:
+            return self.detection.sides
+        if len(self._masked) < 2:
+            raise UserError(f"masks={self.masks} has one photo's mask, but train and val each need one. Add more.")
+        images = tuple(
             LabelledImage(number, path.name, path, upright(path)[0], Boxes.empty())
             for number, path in enumerate(sorted(self._masked), 1)
         )
-
-    @cached_property
-    def train_set(self) -> LabelSet:
-        return self._part(self._images[: -max(1, len(self._images) // 5)]) if self.masks else self.detection.train_set
-
-    @cached_property
-    def val_set(self) -> LabelSet:
-        return self._part(self._images[-max(1, len(self._images) // 5) :]) if self.masks else self.detection.val_set
-
-    def _part(self, images: tuple[LabelledImage, ...]) -> LabelSet:
-        return LabelSet(Taxonomy.flat(["road"]), images or self._images)
+        held_out = max(1, len(images) // 5)
+        train, val = (LabelSet(Taxonomy.flat(["road"]), part) for part in (images[:-held_out], images[-held_out:]))
+        return apart_from(train, val), val
 
     def truth(self, image: LabelledImage, photo: Pixels) -> Pixels:
         """A map of `photo`'s size."""

@@ -58,7 +58,7 @@ class RailwayDataModule(DetectionDataModule):
             return
         from penet.reports.labels import write_results
 
-        folder = Path(logger.save_dir or logger.experiment.dir) / "labels"
+        folder = Path(logger.experiment.dir).with_name("labels")  # the W&B run's own folder holds nothing of the user's
         write_results(self.source.labelling, self.source, folder, folder)
         artifact = wandb.Artifact("railway-labels", "dataset")
         artifact.add_dir(str(folder))

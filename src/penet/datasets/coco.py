@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from penet.core.errors import UserError, require_folder, some
+from penet.core.files import owner
 from penet.core.labelled import LabelSet
 from penet.core.settings import UserPath
 from penet.datasets.source import Source, Split
@@ -22,23 +23,28 @@ class Coco(Source):
     val_share: ValShare | None
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
-        path, whole = self._file(split)
-        labels = self._read(path)
-        return labels, labels if whole else select(labels, split, self.val_share)
+        if len(files := self._files()) > 1:
+            labels = self._read(self._named(files, split))
+            return labels, labels
+        # A lone file is divided, unless its name says that it is held out already.
+        labels, name = self._read(files[0]), self._split_of(files[0])
+        if name not in ("val", "test") or self.val_share or {"train", "val"} <= {i.split for i in labels.images}:
+            return labels, select(labels, split, self.val_share)
+        if split == "train":
+            raise UserError(
+                f"{files[0]} is a {name} split by its name, so there is nothing to train on. Give the folder that "
+                "has a train file too, or divide this one with data.val_share=0.2."
+            )
+        return labels, labels
 
-    def _file(self, split: Split) -> tuple[Path, bool]:
-        """The file that holds `split`, and whether it holds nothing else."""
-        files = self._files()
+    def _named(self, files: list[Path], split: Split) -> Path:
         named = [path for path in files if self._split_of(path) == split]
-        if len(files) == 1:
-            # A lone file is divided, unless its name says that it is held out already.
-            return files[0], self._split_of(files[0]) in ("val", "test") and split != "train"
         if len(named) != 1:
             raise UserError(
                 f"data.root={self.root} has {len(named)} files for split {split} among "
                 f"{some([path.name for path in files])}. Point data.root at one annotation file."
             )
-        return named[0], True
+        return named[0]
 
     def _files(self) -> list[Path]:
         if self.root.is_file():
@@ -46,7 +52,9 @@ class Coco(Source):
         require_folder(self.root, "data.root")
         if (self.root / "annotations.json").is_file():
             return [self.root / "annotations.json"]
-        nearby = sorted([*self.root.glob("*.json"), *self.root.glob("*/*.json")])
+        nearby = sorted(
+            [*self.root.glob("*.json"), *(p for p in self.root.glob("*/*.json") if not _is_result(p.parent))]
+        )
         files = [path for path in nearby if not path.name.startswith((".", *_OTHER_TASKS))]
         if not files:
             raise UserError(f"data.root={self.root} holds no COCO .json file. Give the file or its folder.")
@@ -66,3 +74,8 @@ class Coco(Source):
         below = [word[0], f"images/{word[0]}"] if word else []
         likely = [home / name for home in homes for name in (*below, "", "images")]
         return coco.read(path, self.images, likely)
+
+
+def _is_result(folder: Path) -> bool:
+    """A run that the user keeps inside the set: its metrics and detections are not labels."""
+    return owner(folder) not in (None, "labels", "simulate")

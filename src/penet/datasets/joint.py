@@ -34,8 +34,8 @@ class Joint(Source):
     def _sources(self) -> list[Source]:
         sources = []
         for entry in re.split(rf",\s*(?=(?:{'|'.join(_KINDS)})(?:[:,]|$))", self.sets.strip("[]")):
-            kind, _, root = entry.partition(":")
-            if kind not in _KINDS:
+            kind, colon, root = entry.partition(":")
+            if kind not in _KINDS or (colon and not root.strip()):
                 raise UserError(f"data.sets: {entry} is not KIND:ROOT. The kinds are {', '.join(_KINDS)}.")
             sources.append(config.option(_KINDS[kind], "data", kind, **({"root": root} if root else {})))
         return sources
