@@ -6,13 +6,12 @@ Training runs a fixed number of steps, so it shows what grows with the set: load
 checkpoints, the later commands use those of a short run, whose detections are poor but as much work.
 """
 
-import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from timing import command, run
 
-from penet.core.files import OutputFolder
 from penet.core.terminal import print_table
 
 API = "import sys, glob, penet; list(penet.Detector.load(*sys.argv[2:], many=True).map(glob.glob(sys.argv[1] + '/*')))"
@@ -41,14 +40,15 @@ def commands(folder, length, fpen, cpen):
 
 
 if __name__ == "__main__":
-    home = OutputFolder.claim(Path(sys.argv[1]), "bench").create().absolute()
-    checkpoints = sys.argv[2:] or [home / f"small/train-{name}/best.ckpt" for name in ("fpen", "cpen")]
     results = {}
-    for size, length in (("small", 120), ("large", 1200)):
-        shutil.rmtree(home / size, ignore_errors=True)
-        for name, words in commands(home / size, length, *checkpoints).items():
-            cache = None if name.startswith("train") else home / size / "cache"  # the backbone's is in the user's
-            results.setdefault(name, []).extend(run(words, cache, watch=True))
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=sys.argv[1]) as scratch:
+        home = Path(scratch).absolute()
+        checkpoints = sys.argv[2:] or [home / f"small/train-{name}/best.ckpt" for name in ("fpen", "cpen")]
+        for size, length in (("small", 120), ("large", 1200)):
+            for name, words in commands(home / size, length, *checkpoints).items():
+                cache = None if name.startswith("train") else home / size / "cache"  # the backbone's is in the user's
+                results.setdefault(name, []).extend(run(words, cache, watch=True))
     print_table(
         [
             {

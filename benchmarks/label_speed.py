@@ -7,9 +7,9 @@ Memory is the peak of the proportional set size, summed over the command's proce
 """
 
 import json
-import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,15 +59,16 @@ def repeat(small, large):
 
 
 def one_round(folder, watch=False):
-    small, large, work = folder / "small", folder / "large", folder / "work"
+    with tempfile.TemporaryDirectory(dir=folder) as work:
+        return times_in(Path(work), folder / "small", folder / "large", watch)
 
+
+def times_in(work, small, large, watch):
     def labels(survey, objects):
         files = {"cameras": survey / "params", "cloud": survey / "cloud.laz", "images": survey / "images"}
         words = (f"{key}={path}" for key, path in (files | {"objects": objects, "out": work / survey.name}).items())
         return [*PENET, "labels", *words]
 
-    shutil.rmtree(work, ignore_errors=True)
-    work.mkdir()
     marks = json.loads((small / "objects.geojson").read_text())
     marks["features"][:1] = shifted(marks["features"][:1], 0.5)
     (work / "moved.geojson").write_text(json.dumps(marks))

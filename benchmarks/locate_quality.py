@@ -8,8 +8,8 @@ of `penet labels` are located too, with their ids removed.
 
 import csv
 import json
-import shutil
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,7 +72,6 @@ def write_case(survey, folder, copies, rows=0):
             name = f"{copy}_{image.name}" if copy else image.name
             cameras.append(replace(camera, photo=name, position=camera.position + shift))
             images.append(replace(spoilt(image, rng, pool), id=len(images) + 1, name=name))
-    shutil.rmtree(folder, ignore_errors=True)
     pix4d.write(folder / "params", "case", cameras, project.offset, project.frame.crs.to_wkt())
     content = coco.to_file(replace(truth, images=tuple(images), places={}), survey / "images", folder)
     (folder / "detections.json").write_text(json.dumps(content))
@@ -110,8 +109,10 @@ if __name__ == "__main__":
     if not (home / "survey/truth.json").exists():
         penet("simulate", seed=41, length=LENGTH, out=home / "survey")
     for case, (copies, rows) in {"simulated": (1, 0), "long": (25, 0), "large": (25, 3)}.items():
-        places, photos, count = write_case(home / "survey", home / case, copies, rows)
-        took = penet("locate", detections=home / case, cameras=home / case / "params", out=home / case / "map")
-        score(f"{case}, {photos} photos and {count} detections", home / case / "map", places, took)
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
+            folder = Path(scratch)
+            places, photos, count = write_case(home / "survey", folder, copies, rows)
+            took = penet("locate", detections=folder, cameras=folder / "params", out=folder / "map")
+            score(f"{case}, {photos} photos and {count} detections", folder / "map", places, took)
     if sys.argv[2:]:
         office_park(Path(sys.argv[2]), home / "park")

@@ -4,8 +4,8 @@ python benchmarks/mosaic_speed.py FOLDER PHOTOS FPEN CPEN
 """
 
 import itertools
-import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,6 @@ if __name__ == "__main__":
     for side in (9_487, 30_000):
         if not (path := folder / f"{side}.tif").exists():
             write_mosaic(path, side, list(find_images(photos).values()))
-        shutil.rmtree(folder / "out", ignore_errors=True)
-        seconds, peak = run(command("predict", source=path, fpen=fpen, cpen=cpen, out=folder / "out"), watch=True)
+        with tempfile.TemporaryDirectory(dir=folder) as out:
+            seconds, peak = run(command("predict", source=path, fpen=fpen, cpen=cpen, out=out), watch=True)
         print(f"{side} x {side}: {seconds:.1f} s, {1e9 * seconds / side**2:.0f} ms a megapixel, {peak:.0f} MB")

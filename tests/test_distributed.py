@@ -69,8 +69,10 @@ def test_slurm_ranks_agree_on_a_folder(monkeypatch, tmp_path):
     for rank in range(4):
         for name, value in (job | {"PROCID": rank}).items():
             monkeypatch.setenv(f"SLURM_{name}", str(value))
-        assert (Launch.detect().rank, Launch.detect().nodes) == (rank, 2)
-        folders.add(Launch.detect().claim(None, "train fpen").path.name)
+        launch = Launch.detect("train")
+        assert (launch.rank, launch.nodes) == (rank, 2)
+        with launch.claim(None, "train fpen") as out:
+            folders.add(out.path.name)
     assert folders == {"train-fpen-job-77.0"}
 
 

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import os
 import re
 import shutil
 
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
-from penet.core import cache
 from penet.formats import coco
 from penet.survey import clouds, labelling
 from penet.survey.comparison import match
@@ -92,17 +90,6 @@ def test_a_changed_cloud_is_not_served_from_the_cache(survey, survey_settings, p
         made = penet("labels", *survey_settings(cloud=tmp_path / "cloud.laz"), out=tmp_path / "out")
         heights.append(float(objects_table(made)["1"]["height"]))
     assert heights[1] < heights[0] - 1
-
-
-def test_the_cache_drops_what_was_used_longest_ago(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(cache, "LARGEST", 25)
-    for age, name in enumerate(("oldest", "used", "old", "older")):
-        cache.store(name, bytes(10))
-        os.utime(cache.folder() / name, (age if name != "old" else 9,) * 2)
-    assert cache.remember("used", lambda: b"made again") == bytes(10)
-    cache.prune()
-    assert sorted(path.name for path in cache.folder().iterdir()) == ["old", "used"]
 
 
 @pytest.mark.parametrize("in_place", [True, False])

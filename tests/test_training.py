@@ -4,6 +4,7 @@ import signal
 import socket
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import wandb
@@ -11,6 +12,8 @@ import yaml
 
 from penet import config
 from penet.cli import main
+from penet.core.images import read_image
+from penet.data_modules import JointDataModule
 from penet.datasets.visdrone import VisDrone
 from penet.detection import recipe as recipes
 from penet.detection import stages
@@ -246,3 +249,31 @@ def test_the_railway_set_and_its_report_reach_wandb(penet, survey_settings, tiny
     (log,) = run.glob("wandb/offline-run-*/*.wandb")
     assert all(key in log.read_bytes() for key in (b"railway-labels", b"annotations.json", b"labels/report"))
     assert "Objects, worst first" in next(log.parent.rglob("*.html")).read_text()
+
+
+def test_cpen_learns_background_on_a_joint_set(squares, sequences):
+    data = JointDataModule("cpen", sets=f"visdrone:{squares},uavdt:{sequences}")
+    crops, rng = data.crops((0,)), np.random.default_rng(0)
+    image = next(image for image in data.train_set.images if image.unlabelled)
+    _, heat, counted, *_ = crops.sample(crops.prepare(image, read_image(image.path), rng), rng)
+    assert counted[heat == 0].mean() > 0.5
+
+
+@pytest.mark.parametrize(("first", "second"), [("fast", "paper"), ("paper", "fast")])
+def test_cpen_is_fine_tuned_under_another_recipe(penet, squares, tiny, tmp_path, first, second):
+    words = "train", "cpen", f"data.root={squares}", *tiny, "recipe.crop=128", "steps=1", "logger.mode=disabled"
+    start = penet(*words, f"recipe={first}", out=tmp_path / "first") / "best.ckpt"
+    tuned = penet(*words, f"recipe={second}", f"init={start}", out=tmp_path / "second") / "best.ckpt"
+    assert torch.load(tuned)["penet"]["spec"]["stride"] == torch.load(start)["penet"]["spec"]["stride"]
+
+
+def test_a_path_is_never_read_as_an_interpolation(penet, squares, tiny, tmp_path):
+    (root := tmp_path / "l${a").symlink_to(squares)
+    out = penet("train", "fpen", f"data.root={root}", *tiny, "steps=1", "logger.mode=disabled", out=tmp_path / "out")
+    assert yaml.safe_load((out / "config.yaml").read_text())["data"]["root"] == str(root)
+
+
+@pytest.mark.parametrize("words", [["data.root="], ["data.root=''"], ["data=joint", "data.sets=visdrone:"]])
+def test_an_empty_root_starts_no_download(refused, monkeypatch, words):
+    monkeypatch.setattr("penet.datasets.download.fetch_archive", lambda *_: pytest.fail("a download was started"))
+    assert words[-1].partition("=")[0] in refused("train", "fpen", *words)

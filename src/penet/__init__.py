@@ -17,6 +17,10 @@ _HOMES = {"Boxes": "core.boxes", "Detector": "inference.detector", "UserError": 
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# By default torch's idle threads spin for milliseconds, which on a busy machine starves the thread that they wait for.
+# This many turns bridges the gap between two operations. It too is read on import.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
 def __getattr__(name: str) -> Any:

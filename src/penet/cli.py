@@ -52,6 +52,7 @@ def dispatch(arguments: list[str]) -> Path | None:
         return None
 
     from penet import config  # not before: --help needs none of its libraries
+    from penet.core.launch import Launch
 
     overrides = [word for word in rest if word != "--print-config"]
     if command == "train":
@@ -64,8 +65,11 @@ def dispatch(arguments: list[str]) -> Path | None:
     else:
         values = config.compose(command, overrides)
     if "--print-config" in rest:
-        print(config.to_yaml(values), end="")
+        print(config.to_yaml(config.typed(values)), end="")
         return None
     module = importlib.import_module(f"penet.commands.{command.replace('-', '_')}")
-    folder: Path | None = module.run(config.validate(module.Settings, values))
-    return folder
+    settings = config.validate(module.Settings, values)
+    name = f"train {settings.network}" if command == "train" else command
+    with Launch.detect(command).claim(settings.out, name) as out:
+        module.run(settings, out)
+    return out.path if out.path.exists() else None

@@ -14,6 +14,8 @@ from pydantic import BaseModel, ValidationError
 from penet import usage
 from penet.core.errors import UserError
 
+_MAY_BE_EMPTY = ("formats", "note")
+
 
 def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     """Hydra picks the groups. Values bypass its grammar, in which the commas and brackets of a path mean something."""
@@ -27,6 +29,8 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
             close = difflib.get_close_matches(key, [*slots, *usage.groups(command)], 1)
             hint = f"Did you mean {close[0]}? " if close else ""
             raise UserError(f"{key} is not a setting here. {hint}`penet {command} --help` lists them.")
+        if not text.strip() and key not in _MAY_BE_EMPTY:  # most often a shell variable that is not set
+            raise UserError(f"{key}= is empty. Give it a value, write {key}=null to clear it, or leave it out.")
         slots[key][key.rpartition(".")[2]] = None if text in ("", "null", "None") else text
     return dict(values)
 
@@ -55,13 +59,13 @@ def option[Model: BaseModel](model: type[Model], group: str, name: str, /, **giv
 
 
 def to_yaml(values: dict[str, Any]) -> str:
-    """Numbers and booleans from the command line show as such, not as quoted text."""
-    return yaml.safe_dump(_typed(values), sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
+    """Numbers and booleans from the command line as such, not as text."""
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {key: typed(item) for key, item in value.items()}
     plain = isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?(e-?\d+)?", value)
     return json.loads(value) if plain else value
 

@@ -1,11 +1,10 @@
 """`penet ablation`."""
 
-from pathlib import Path
-
 from pydantic import PositiveFloat, PositiveInt
 
 from penet import config
-from penet.core.files import OutputFolder, write_json, write_text
+from penet.core.files import write_json, write_text
+from penet.core.output import OutputFolder
 from penet.core.settings import Frozen, UserPath
 from penet.core.terminal import console, print_table
 from penet.training.settings import TrainSettings
@@ -20,12 +19,11 @@ class Settings(Frozen):
     others: tuple[str, ...] = ()
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.detection.scale import fit_scale
     from penet.experiments.ablation import run_ablation, tables
     from penet.formats.tables import table
 
-    out = OutputFolder.claim(settings.out, "ablation")
     given = [*settings.others, f"steps={settings.steps}" if settings.steps else f"minutes={settings.minutes}"]
     training = config.validate(TrainSettings, config.compose("train", [*given, "network=fpen"]))
     overview = fit_scale(training.data.load_for_training("train"), training.recipe).overview
@@ -35,4 +33,3 @@ def run(settings: Settings) -> Path:
         write_text(out.path / f"{name}.csv", table(rows, rows[0]))
         console.print()
         print_table(rows)
-    return out.path

@@ -4,7 +4,8 @@ import glob
 from pathlib import Path
 
 from penet.core.errors import UserError
-from penet.core.files import OutputFolder, write_json, write_text
+from penet.core.files import write_json, write_text
+from penet.core.output import OutputFolder
 from penet.core.settings import Share, UserPath
 from penet.core.terminal import console, print_table
 from penet.survey.settings import Survey
@@ -16,13 +17,13 @@ class Settings(Survey):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.formats.tables import table
     from penet.reports import comparison as reports
     from penet.survey.comparison import figures, match
     from penet.survey.labelling import label_survey
 
-    out, paths = OutputFolder.claim(settings.out, "compare-labels"), _clouds(settings.variants)
+    paths = _clouds(settings.variants)
     reference = label_survey(settings)
     results, matches = {"reference": figures(reference, [], settings.threshold)}, {}
     for path in paths:
@@ -42,7 +43,6 @@ def run(settings: Settings) -> Path:
         write_text(scratch / "report.html", reports.comparison_report(rows, matches, settings.threshold))
     print_table(rows)
     console.print(f"Report: {out.path / 'report.html'}")
-    return out.path
 
 
 def _clouds(variants: str) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from penet import cli, config
-from penet.core.files import OutputFolder
+from penet.core.output import OutputFolder
 from penet.core.settings import Frozen, Seed, UserPath
 from penet.core.terminal import console
 from penet.detection.recipe import Recipe
@@ -24,8 +24,8 @@ class Settings(Frozen):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
-    folder = OutputFolder.claim(settings.out, "demo").create()
+def run(settings: Settings, out: OutputFolder) -> None:
+    folder = out.create()
     steps = _steps(settings, folder)
     console.print(f"penet demo. {NOTE}")
     for number, (title, command) in enumerate(steps.items(), 1):
@@ -36,7 +36,6 @@ def run(settings: Settings) -> Path:
         f"\n{NOTE}\nThe labels: {folder / 'labels/report.html'}\nThe scores: {folder / 'scores/report.html'}\n"
         f"Open the map: {folder / 'map/report.html'}"
     )
-    return folder
 
 
 def _steps(settings: Settings, folder: Path) -> dict[str, list[str]]:

@@ -2,13 +2,13 @@
 
 import importlib
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
-from penet.core.files import OutputFolder, write_json, write_text
+from penet.core.files import write_json, write_text
 from penet.core.labelled import LabelSet
+from penet.core.output import OutputFolder
 from penet.core.settings import Frozen, UserPath
 from penet.core.terminal import console
 from penet.datasets.kinds import AnySource
@@ -24,13 +24,12 @@ class Settings(Frozen):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.evaluation import coco
     from penet.evaluation.analysis import Analysis
     from penet.formats.submissions import write_submission
     from penet.reports.evaluation import evaluation_report
 
-    out = OutputFolder.claim(settings.out, "evaluate")
     split, truth, detections = _load(settings)
     protocol = importlib.import_module(f"penet.evaluation.{settings.protocol}")
     analysis = Analysis(truth, detections, protocol)
@@ -49,19 +48,31 @@ def run(settings: Settings) -> Path:
     if unseen := sum(image.id not in detections for image in truth.images):
         console.print(f"{unseen} of the {len(truth.images)} images have no results. Their objects count as missed.")
     console.print(f"{coco.headline(metrics)}\nReport: {out.path / 'report.html'}")
-    return out.path
 
 
 def _load(settings: Settings) -> tuple[Split, LabelSet, dict[int, Boxes]]:
-    from penet.evaluation.predictions import read_predictions
+    """With no `split`, val; or test, if the results fit only that, or were made from its very files."""
+    from penet.evaluation.predictions import Predictions
 
-    split: Split = settings.split or "val"
-    known, truth = settings.data.load_with_siblings(split)
-    detections = read_predictions(settings.predictions, known)
-    if not settings.split and {image.split for image in known.images if image.id in detections} == {"test"}:
-        split, truth = "test", settings.data.load("test")
-    if detections and not any(image.id in detections for image in truth.images):
-        raise UserError(f"{settings.predictions} has no results for split={split}. Choose their split, or all.")
+    predictions, errors, chosen = Predictions(settings.predictions), list[UserError](), None
+    is_here = getattr(settings.data, "root", "") is not None  # no split is downloaded on a guess
+    splits: list[Split] = [settings.split] if settings.split else ["val", "test"] if is_here else ["val"]
+    for split in splits:
+        try:
+            known, truth = settings.data.load_with_siblings(split)
+            detections = predictions.matched(known)
+            if detections and not any(image.id in detections for image in truth.images):
+                raise UserError(f"{settings.predictions} has no results for split={split}. Choose their split, or all.")
+        except UserError as error:
+            errors.append(error)
+            continue
+        if not predictions.are_of_other_files(truth):
+            chosen = split, known, truth, detections
+            break
+        chosen = chosen or (split, known, truth, detections)
+    if not chosen:
+        raise errors[0]
+    split, known, truth, detections = chosen
     if not any(len(image.boxes) for image in truth.images):
         raise UserError("The split has no labelled objects to score against. Choose another split.")
     if len(truth.images) < len(known.images):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from penet.core.errors import UserError, require_path
-from penet.core.files import OutputFolder
+from penet.core.output import OutputFolder
 from penet.core.settings import Frozen, UserPath
 from penet.core.terminal import console
 from penet.detection.recipe import NetworkName
@@ -15,10 +15,10 @@ class Settings(Frozen):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.inference import bundle, runtimes
 
-    out, models = OutputFolder.claim(settings.out, "export"), []
+    models = []
     paths: dict[NetworkName, Path | None] = {"fpen": settings.fpen, "cpen": settings.cpen}
     for name, path in ((name, path) for name, path in paths.items() if path):
         require_path(path, name)
@@ -27,4 +27,3 @@ def run(settings: Settings) -> Path:
         models.append(model)
     bundle.write(file := out.create() / "detector.penet", models)
     console.print(f"Bundle: {file}\nUse it as in: penet predict fpen={file} source=photos")
-    return out.path

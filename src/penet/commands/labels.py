@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from penet.core.files import OutputFolder, write_json
+from penet.core.files import write_json
+from penet.core.output import OutputFolder
 from penet.core.settings import UserPath, between_commas
 from penet.core.terminal import console
 from penet.datasets.railway import SplitSurvey
@@ -22,12 +23,11 @@ class Settings(SplitSurvey):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.datasets.export import Exporter
     from penet.reports.labels import write_results
     from penet.survey import edits
 
-    out = OutputFolder.claim(settings.out, "labels")
     points = out.path / edits.FOLDER
     labelling = settings.label([points] if points.is_dir() else [])
     with out.updating(spared=[outcome.edit for outcome in labelling.outcomes if outcome.edit]) as scratch:
@@ -36,10 +36,9 @@ def run(settings: Settings) -> Path:
         with ThreadPoolExecutor(1) as pool:  # the report mostly waits for photos to decode
             report = pool.submit(write_results, labelling, settings, scratch, out.path)
             _write_points(labelling, scratch / edits.FOLDER)
-            Exporter(labelling.labels, scratch).write(sorted(settings.formats))
+            Exporter(labelling.labels, scratch, out.path).write(sorted(settings.formats))
             report.result()
     console.print(f"{labelling.summary()}\nLabels: {out.path / 'annotations.json'}\nReport: {out.path / 'report.html'}")
-    return out.path
 
 
 def _write_points(labelling: Labelling, folder: Path) -> None:
@@ -61,4 +60,4 @@ def _write_tiles(labelling: Labelling, settings: Settings, orthophoto: Path, fol
 
     labels = following_objects(label_tiles(labelling, orthophoto, settings.tile, folder / "images"))
     write_json(folder / "annotations.json", coco.to_file(labels, folder / "images", folder))
-    Exporter(labels, folder).write(sorted(settings.formats))
+    Exporter(labels, folder, folder).write(sorted(settings.formats))

@@ -7,7 +7,8 @@ import numpy as np
 import shapely
 from pydantic import BeforeValidator
 
-from penet.core.files import OutputFolder, write_text
+from penet.core.files import write_text
+from penet.core.output import OutputFolder
 from penet.core.settings import UserPath, between_commas
 from penet.core.terminal import console
 from penet.formats.gis import write_layer
@@ -22,8 +23,7 @@ class Settings(Locating):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
-    out = OutputFolder.claim(settings.out, "locate")
+def run(settings: Settings, out: OutputFolder) -> None:
     inventory = take_inventory(settings)
     rows = [{"id": index + 1, **inventory.fields(found)} for index, found in enumerate(inventory.objects)]
     columns = {"id": int, **FIELDS}
@@ -42,7 +42,6 @@ def run(settings: Settings) -> Path:
             _write(scratch / "register.csv", kinds, rows + _missing(inventory), inventory)
         write_text(scratch / "report.html", inventory_report(inventory))
     console.print(f"{inventory.summary()}\nObjects and map: {out.path / 'report.html'}")
-    return out.path
 
 
 def _missing(inventory: Inventory) -> list[dict[str, Any]]:

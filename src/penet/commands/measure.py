@@ -1,10 +1,10 @@
 """`penet measure`: one point of the trade-off between accuracy and time."""
 
 import time
-from pathlib import Path
 from typing import Any
 
-from penet.core.files import OutputFolder, write_json
+from penet.core.files import write_json
+from penet.core.output import OutputFolder
 from penet.core.settings import UserPath
 from penet.core.terminal import console, track
 from penet.datasets.kinds import AnySource
@@ -20,18 +20,16 @@ class Settings(DetectorSettings):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.evaluation import coco
     from penet.training import tracking
 
-    out = OutputFolder.claim(settings.out, "measure")
     metrics = measure(settings)
     write_json(out.create() / "metrics.json", metrics, indent=2)
     with tracking.logging_to(settings.logger, out.path, None, settings.model_dump(mode="json")) as logger:
         assert logger
         logger.log_metrics(tracking.figures(metrics))
     console.print(f"{coco.headline(metrics)}, {metrics['milliseconds']:.1f} ms an image")
-    return out.path
 
 
 def measure(settings: Settings) -> dict[str, Any]:

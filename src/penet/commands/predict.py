@@ -2,7 +2,6 @@
 
 import hashlib
 import sys
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, PositiveInt
@@ -10,6 +9,7 @@ from pydantic import BeforeValidator, PositiveInt
 from penet.core.errors import UserError, some
 from penet.core.files import write_json
 from penet.core.launch import Launch
+from penet.core.output import OutputFolder
 from penet.core.settings import Share, UserPath, between_commas
 from penet.core.terminal import console
 from penet.inference.settings import DetectorSettings
@@ -25,7 +25,7 @@ class Settings(DetectorSettings):
     out: UserPath | None
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.core.labelled import LabelSet
     from penet.formats import coco
     from penet.inference.detector import Detector
@@ -34,10 +34,7 @@ def run(settings: Settings) -> Path:
     from penet.inference.outputs import is_map, write_formats
     from penet.inference.sources import VIDEO_SUFFIXES, list_files
 
-    started = Launch.detect()
-    launch = started if started.job is None else Launch()
-    out = launch.claim(settings.out, "predict")
-    folder, files = list_files(settings.source)
+    launch, (folder, files) = Launch.detect("predict"), list_files(settings.source, out)
     many = len(files) > 1 or next(iter(files)).lower().endswith((".tif", ".tiff", *VIDEO_SUFFIXES))
     detector = Detector(settings, many)
     job = Job(detector, files, settings.every, _identity(settings), Journal(out))
@@ -48,7 +45,7 @@ def run(settings: Settings) -> Path:
         )
     results = job.run(launch)
     if launch.rank:
-        return out.path
+        return
     if results:
         least = detector.threshold if settings.show_score is None else settings.show_score
         found = LabelSet(detector.taxonomy, tuple(i for images in results.values() for i in images), threshold=least)
@@ -64,7 +61,6 @@ def run(settings: Settings) -> Path:
             f"{out.path / 'detections.json'}"
         )
     _report(job.failures, bool(results))
-    return out.path
 
 
 def _identity(settings: Settings) -> str:

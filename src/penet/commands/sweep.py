@@ -1,11 +1,11 @@
 """`penet sweep`."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import PositiveInt
 
-from penet.core.files import OutputFolder, write_text
+from penet.core.files import write_text
+from penet.core.output import OutputFolder
 from penet.core.settings import Frozen, Seed, UserPath
 from penet.core.terminal import print_table
 
@@ -19,22 +19,20 @@ class Settings(Frozen):
     others: tuple[str, ...] = ()
 
 
-def run(settings: Settings) -> Path | None:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.experiments import sweeps
     from penet.experiments.sweep_file import read_sweep
     from penet.formats.tables import table
 
-    out = OutputFolder.claim(settings.out, "sweep")
     content, sweep = read_sweep(settings.file, list(settings.others))
     if settings.via == "wandb" or (settings.via == "auto" and _is_online(settings)):
         sweeps.through_wandb(content, settings.trials)
-        return None
+        return
     rows = sweeps.locally(sweep, settings.trials, settings.seed, out)
     columns = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
     rows = [{"rank": rank, **{name: row[name] for name in columns}} for rank, row in enumerate(rows, 1)]
     write_text(out.path / "ranking.csv", table(rows, rows[0]))
     print_table(rows)
-    return out.path
 
 
 def _is_online(settings: Settings) -> bool:

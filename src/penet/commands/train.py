@@ -1,13 +1,12 @@
 """`penet train`."""
 
-from pathlib import Path
-
+from penet.core.output import OutputFolder
 from penet.training.settings import TrainSettings
 
 Settings = TrainSettings
 
 
-def run(settings: Settings) -> Path:
+def run(settings: Settings, out: OutputFolder) -> None:
     from penet.training.run import train
 
-    return train(settings)
+    train(settings, out)

@@ -6,18 +6,19 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
-from penet.core.files import atomic, visible_files
+from penet.core.files import SCRATCH, discard, locked, scratch_name, visible_files
 
 LARGEST = 10 << 30  # bytes; beyond this, the entries that were used longest ago go
 KEPT_SECONDS = 24 * 3600  # but none that a running command may still need
+_allowance = 0  # bytes that this process may add before it prunes again
 
 
 def folder() -> Path:
@@ -65,26 +66,48 @@ def lookup(name: str) -> Path | None:
     return path
 
 
-def store(name: str, content: bytes) -> None:
-    with atomic(folder() / name) as scratch:
-        scratch.write_bytes(content)
+@contextmanager
+def writing() -> Iterator[Path]:
+    """Yield a scratch folder, whose files become entries if the block succeeds. Every entry is made this way."""
+    global _allowance
+    scratch = folder() / scratch_name()
+    with locked(scratch.with_suffix(".lock")):
+        try:
+            scratch.mkdir()
+            yield scratch
+            for path in sorted(scratch.iterdir()):
+                _allowance -= path.stat().st_size
+                path.replace(scratch.with_name(path.name))
+        finally:
+            discard(scratch)
+    if _allowance <= 0:
+        _allowance = LARGEST // 100
+        prune()
 
 
 def remember(name: str, make: Callable[[], bytes]) -> bytes:
     if path := lookup(name):
         return path.read_bytes()
-    store(name, content := make())
+    content = make()
+    with writing() as scratch:
+        (scratch / name).write_bytes(content)
     return content
 
 
 def prune() -> None:
+    """Remove what killed runs left, and then the oldest entries."""
     entries = []
     for path in folder().iterdir():
         with suppress(OSError):  # another run may be at work here
-            entries.append((path.stat().st_mtime, path.stat().st_size, path))
+            if path.name.startswith(SCRATCH):
+                with locked(path.with_suffix(".lock"), wait=False):
+                    discard(path.with_suffix(""))
+            else:
+                status = path.stat()
+                entries.append((status.st_mtime, status.st_size, path))
     excess = sum(size for _, size, _ in entries) - LARGEST
     for used, size, path in sorted(entries):
         if excess > 0 and used < time.time() - KEPT_SECONDS:
-            excess -= size
             with suppress(OSError):
                 path.unlink()
+                excess -= size

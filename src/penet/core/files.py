@@ -1,25 +1,23 @@
-"""Listing input files, and writing outputs so that nothing is half written or overwritten unasked."""
+"""Listing input files, and writing files so that none is ever half written."""
 
+import glob
 import json
 import os
 import shutil
-import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from penet.core.errors import UserError
-
 MARKER = ".penet"  # names the command that owns an output folder
-LISTING = ".penet-files"  # the files that its last run wrote
+SCRATCH = ".penet~"  # starts the name of whatever is still being written
 _RESULTS = ("labels", "predict", "train cpen", "train fpen", "train road")
 
 
-def _owner(folder: Path) -> str | None:
+def owner(folder: Path) -> str | None:
+    """The command that wrote `folder`, if any did."""
     marker = folder / MARKER
     return marker.read_bytes().strip().decode(errors="replace") if os.path.isfile(marker) else None  # noqa: PTH113
 
@@ -27,15 +25,42 @@ def _owner(folder: Path) -> str | None:
 def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """Files in `folder` and below that end in one of `suffixes`, in any letter case. Dot files are skipped.
 
-    So are penet's own results below it: links to photos, objects' points and annotated pictures are no input.
+    So are penet's own results below it: copies of photos, objects' points and annotated pictures are no input.
+    Links are followed, but no folder is listed twice, and none that a link leads back up to.
     """
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [
-            name for name in folders if not name.startswith(".") and _owner(Path(parent, name)) not in _RESULTS
-        ]
-        found += [Path(parent, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
+    found, seen, tops, home = [], set[Path](), [folder], folder.resolve()
+    for top in tops:  # links join the end of this list, so a folder goes by its real name if it has one here
+        for parent, folders, names in os.walk(top):
+            if (real := Path(parent).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if name[0] != "." and owner(real / name) not in _RESULTS)
+            links = filter(Path.is_symlink, (Path(parent, name) for name in folders))
+            tops += [link for link in links if link.resolve() not in (*real.parents, *home.parents)]
+            found += [Path(parent, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
     return sorted(found)
+
+
+def matching_files(folder: Path, pattern: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files that a shell pattern names in `folder`, each once. `**` goes where `visible_files` does.
+
+    No wildcard leads to the pictures that `penet predict` drew.
+    """
+    head = Path(*takewhile(lambda part: part != "**", pattern.parts))
+    names = [Path(name) for name in glob.glob(str(head), root_dir=folder)]  # noqa: PTH207
+    passed = {step for name in names for step in (name, *name.parents[:-1])}
+    drawn = {step for step in passed if owner(folder / step) == "predict"}
+    paths = [folder / name for name in names if drawn.isdisjoint((name, *name.parents))]
+    if head != pattern:
+        rest = pattern.relative_to(head)
+        paths = [p for top in paths for p in visible_files(top, suffixes) if p.relative_to(top).full_match(rest)]
+    unique: dict[Path, Path] = {}
+    for path in sorted(path for path in paths if path.name.lower().endswith(suffixes) and path.is_file()):
+        real = path.parent.resolve() / path.name
+        if real not in unique or real == folder.resolve() / path.relative_to(folder):
+            unique[real] = path
+    return sorted(unique.values())
 
 
 def below(folder: Path, name: str, suffix: str) -> Path:
@@ -44,11 +69,34 @@ def below(folder: Path, name: str, suffix: str) -> Path:
     return folder.joinpath(*parts).with_suffix(suffix)
 
 
+def scratch_name() -> str:
+    return SCRATCH + uuid.uuid4().hex[:8]
+
+
+def discard(scratch: Path) -> None:
+    """Remove a scratch file or folder, as far as possible."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    with suppress(OSError):
+        scratch.unlink()
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    """Hold a lock file, which a kill releases too. Without `wait`, one that is held raises `TimeoutError`."""
+    from filelock import FileLock
+
+    with FileLock(path, blocking=wait):
+        try:
+            yield
+        finally:
+            discard(path)
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    scratch = path.with_name(scratch_name() + path.suffix)
     try:
         yield scratch
         scratch.replace(path)
@@ -57,60 +105,10 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Always valid UTF-8: the bytes of a file name in another encoding are written as escapes."""
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
-
-
-@dataclass(frozen=True)
-class OutputFolder:
-    """A folder that `command` may write to. It is created only once there is something to write."""
-
-    path: Path
-    command: str
-
-    @classmethod
-    def claim(cls, out: Path | None, command: str) -> OutputFolder:
-        """Accept a new or empty folder, or one that the same command wrote."""
-        if out is None:
-            name = f"{command.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
-            out = Path("runs", name)
-        nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise UserError(f"out={out} cannot be written: {nearest} is not a writable folder. Choose another.")
-        if out.exists() and _owner(out) != command and any(out.iterdir()):
-            raise UserError(f"out={out} holds files that `penet {command}` did not write. Choose a new folder.")
-        return cls(out, command)
-
-    def create(self) -> Path:
-        write_text(self.path / MARKER, self.command + "\n")
-        return self.path
-
-    @contextmanager
-    def updating(self, spared: Iterable[Path] = ()) -> Iterator[Path]:
-        """Yield a scratch folder, whose files replace the last run's if the block succeeds. Others' files stay."""
-        is_new, listing = not self.path.exists(), self.create() / LISTING
-        earlier = set(json.loads(listing.read_bytes())) if listing.is_file() else set()
-        with tempfile.TemporaryDirectory(prefix=".", dir=self.path) as scratch:
-            try:
-                yield Path(scratch)
-            except UserError:
-                if is_new:
-                    shutil.rmtree(self.path)
-                raise
-            names = {f"{top}/{n}"[len(scratch) + 1 :] for top, _, files in os.walk(scratch) for n in files}
-            write_json(listing, sorted(earlier | names))  # after a kill, the next run still knows them all
-            for parent in {(self.path / name).parent for name in names}:
-                parent.mkdir(parents=True, exist_ok=True)
-            for name in names:
-                Path(scratch, name).replace(self.path / name)
-        home, spared = self.path.resolve(), {path.resolve() for path in spared}
-        for path in (home / name for name in earlier - names):
-            if path not in spared and path.parent.resolve().is_relative_to(home):
-                path.unlink(missing_ok=True)
-                with suppress(OSError):  # it stops at the first folder that is not empty
-                    os.removedirs(path.parent)
-        write_json(listing, sorted(names))

@@ -1,17 +1,21 @@
-"""This process's place among those that torchrun or SLURM started."""
+"""This process's place among those that torchrun, SLURM or Lightning started."""
 
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from penet.core.files import OutputFolder
+from penet.core.output import OutputFolder
 
+FOLDER_VARIABLE = "PENET_RUN_FOLDER"  # Lightning starts other ranks by re-running the command; they inherit this
 PATIENCE = timedelta(days=7)  # for the slowest rank; torchrun ends them all if one fails
+_ROUNDS = count()  # every rank comes to each exchange in the same order, so their numbers agree
 
 
 @dataclass(frozen=True)
@@ -20,39 +24,61 @@ class Launch:
     ranks: int = 1
     nodes: int = 1
     job: str | None = None  # SLURM's
+    inherited: Path | None = None  # the run's folder, in a rank that Lightning started
 
     @classmethod
-    def detect(cls) -> Launch:
+    def detect(cls, command: str) -> Launch:
+        """Training is shared by ranks of any origin, prediction by torchrun's, and other commands run alone."""
         env = os.environ
-        if "TORCHELASTIC_RUN_ID" in env:
+        if command in ("train", "predict") and "TORCHELASTIC_RUN_ID" in env:
             return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env["GROUP_WORLD_SIZE"]))
-        if int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1:  # set by srun, not by sbatch alone
+        if command == "train" and int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1:  # set by srun, not by sbatch alone
             job = f"{env['SLURM_JOB_ID']}.{env.get('SLURM_STEP_ID', 0)}"
             return cls(int(env["SLURM_PROCID"]), int(env["SLURM_NTASKS"]), int(env["SLURM_NNODES"]), job)
-        return cls()
+        return cls(inherited=Path(env[FOLDER_VARIABLE]) if command == "train" and FOLDER_VARIABLE in env else None)
 
-    def claim(self, out: Path | None, command: str) -> OutputFolder:
-        """One folder for all ranks. The first checks it."""
+    @property
+    def leads(self) -> bool:
+        return not self.rank and not self.inherited
+
+    @contextmanager
+    def claim(self, out: Path | None, command: str) -> Iterator[OutputFolder]:
+        """One folder for all ranks. The first checks it, and holds it for them."""
         if self.job:
             out = out or Path("runs", f"{command.replace(' ', '-')}-job-{self.job}")
-            return OutputFolder(out, command) if self.rank else OutputFolder.claim(out, command)
-        return OutputFolder(Path(self._from_first("out", lambda: str(OutputFolder.claim(out, command).path))), command)
+        key = f"{next(_ROUNDS)}/out" if self.ranks > 1 and not self.job else None
+        if not self.leads:
+            path = Path(os.fsdecode(_store().get(key))) if key else self.inherited or out
+            assert path
+            yield OutputFolder(path, command)
+            return
+        with OutputFolder.claim(out, command) as folder:
+            if key:
+                _store().set(key, os.fsencode(folder.path))
+            yield folder
 
     def meet(self) -> None:
         """Wait until every rank is here. For torchrun only."""
         if self.ranks > 1:
-            self._store.set(f"done/{self.rank}", "")
-            self._store.wait([f"done/{rank}" for rank in range(self.ranks)])
+            key = f"{next(_ROUNDS)}/done"
+            _store().set(f"{key}/{self.rank}", "")
+            _store().wait([f"{key}/{rank}" for rank in range(self.ranks)])
 
-    def _from_first(self, key: str, make: Callable[[], str]) -> str:
-        if self.ranks == 1:
-            return make()
-        if not self.rank:
-            self._store.set(key, make())
-        return str(self._store.get(key).decode())
 
-    @cached_property
-    def _store(self) -> Any:
-        distributed = importlib.import_module("torch.distributed")
-        store = next(distributed.rendezvous("env://", timeout=PATIENCE))[0]
-        return distributed.PrefixStore(f"penet/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
+@contextmanager
+def passing_on(variables: dict[str, str]) -> Iterator[None]:
+    """Set those environment variables that are not set yet, for the processes that start during the block."""
+    new = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(new)
+    try:
+        yield
+    finally:
+        for name in new:
+            del os.environ[name]
+
+
+@cache
+def _store() -> Any:
+    distributed = importlib.import_module("torch.distributed")
+    store = next(distributed.rendezvous("env://", timeout=PATIENCE))[0]
+    return distributed.PrefixStore(f"penet/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)

@@ -1,6 +1,7 @@
 """Work that runs side by side."""
 
 import ctypes
+import math
 import multiprocessing
 import os
 import signal
@@ -9,18 +10,38 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 MOST_WORKERS = 8
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _PR_SET_PDEATHSIG = 1
 _job: list[Any] = []  # in a worker: the function and its items
 
 
 def cores() -> int:
     """Those that this process may use, which in a container or a job are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([os.process_cpu_count() or 1, *_quotas(CGROUPS, MEMBERSHIP)])
+
+
+@cache
+def _quotas(root: Path, membership: Path) -> list[int]:
+    """In cores, rounded up: the CPU quotas of this process's control group, version 1 or 2, and of those above it."""
+    quotas = []
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        home, names = (root / "cpu", ("cpu.cfs_quota_us", "cpu.cfs_period_us")) if controllers else (root, ("cpu.max",))
+        for level in (own := Path(group.lstrip("/")), *own.parents):
+            with suppress(OSError, ValueError):  # no such level inside a container, or no limit there
+                quota, period = map(int, " ".join((home / level / name).read_text() for name in names).split())
+                quotas += [math.ceil(quota / period)] if quota > 0 else []
+    return quotas
 
 
 def workers() -> int:

@@ -3,9 +3,9 @@
 import json
 import os
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -16,13 +16,14 @@ from penet.formats import coco, voc, yolo
 
 
 class Exporter:
-    """Photos are linked, not copied, under flat names. One with an EXIF rotation is copied without it."""
+    """Photos are copied under flat names, so that no tool can write to an original. The layouts share each copy."""
 
-    def __init__(self, labels: LabelSet, root: Path) -> None:
-        self._taxonomy, self._root, self._parts = labels.taxonomy, root, stored_parts(labels)
+    def __init__(self, labels: LabelSet, root: Path, earlier: Path) -> None:
+        """`earlier` is where the last run's layouts are, whose copies may serve again."""
+        self._taxonomy, self._root, self._earlier, self._parts = labels.taxonomy, root, earlier, stored_parts(labels)
         self._names = _flat_names(labels.images)
         self._boxes = {image.id: len(image.boxes) for image in labels.images}
-        self._sources: dict[int, Path] = {}
+        self._copies: dict[int, Path] = {}
 
     def write(self, formats: Iterable[str]) -> None:
         for name in formats:
@@ -61,17 +62,33 @@ class Exporter:
         folder.mkdir(parents=True, exist_ok=True)
         for image in images:
             path = folder / self._names[image.id]
-            if image.id not in self._sources:
-                if copy := untagged(image.path):
-                    path.write_bytes(copy)
-                    self._sources[image.id] = path
-                    continue
-                self._sources[image.id] = image.path.absolute()
-            source = self._sources[image.id]
-            try:
-                path.symlink_to(os.path.relpath(source, folder) if source.is_relative_to(self._root) else source)
-            except OSError:  # a drive that has no links
-                shutil.copyfile(source, path)
+            if image.id in self._copies:
+                _share(self._copies[image.id], path)
+            else:
+                _copy(image.path, path, self._earlier / path.relative_to(self._root))
+                self._copies[image.id] = path
+
+
+def _copy(photo: Path, path: Path, earlier: Path) -> None:
+    """A copy is dated to its original's last change, which tells a later run that neither has changed since."""
+    original = photo.stat()
+    if earlier.is_file(follow_symlinks=False) and not earlier.samefile(photo):
+        status = earlier.stat()
+        if (status.st_size, status.st_mtime_ns) == (original.st_size, original.st_ctime_ns):
+            return _share(earlier, path)
+    if content := untagged(photo):  # tools differ on whether to follow an EXIF rotation
+        path.write_bytes(content)
+    else:
+        photo.copy(path)
+    with suppress(OSError):  # some network drives do not allow it
+        os.utime(path, ns=(original.st_atime_ns, original.st_ctime_ns))
+
+
+def _share(copy: Path, path: Path) -> None:
+    try:
+        path.hardlink_to(copy)
+    except OSError:  # a drive that has no links
+        copy.copy(path)
 
 
 def _write(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 """A YOLO set: data.yaml, and for each photo a text file in the `labels` folder that mirrors `images`."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -36,19 +37,38 @@ class Yolo(Source):
     val_share: ValShare | None
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
+        labels = self._read(split, siblings=True)
+        return labels, self._part(labels, split)
+
+    def load(self, split: Split) -> LabelSet:
+        return self._part(self._read(split, siblings=False), split)
+
+    def _part(self, labels: LabelSet, split: Split) -> LabelSet:
+        """The test photos are never divided."""
+        tested = tuple(image for image in labels.images if image.split == "test")
+        if split == "test" and tested:
+            return replace(labels, images=tested)
+        rest = replace(labels, images=tuple(image for image in labels.images if image.split != "test"))
+        return labels if split == "all" else select(rest, split, self.val_share)
+
+    def _read(self, split: Split, siblings: bool) -> LabelSet:
         file, description, taxonomy = self._description()
         parts = {part: _photos(file, description, getattr(description, part)) for part in ("train", "val")}
         parts["test"] = _photos(file, description, description.test) if split in ("test", "all") else []
+        if siblings and not parts["test"]:
+            with suppress(UserError):  # exporters name a test folder whether or not there is one
+                parts["test"] = _photos(file, description, description.test)
         # Some sets name the same photos twice. They are divided here.
         splits = {path: part for part in ("test", "val", "train") for path in parts[part]}
         home = Path(os.path.commonpath([path.parent for path in splits] or [file.parent]))
-        images = [_image(number, path, home, taxonomy) for number, path in enumerate(sorted(splits), 1)]
+        paths = sorted(splits, key=lambda path: (splits[path] == "test", path))
+        images = [_image(number, path, home, taxonomy) for number, path in enumerate(paths, 1)]
         if not any(len(image.boxes) for image in images):
             raise UserError(f"{file} leads to no labels. Each photo's .txt file belongs in `labels`, beside `images`.")
-        if "val" in splits.values():
-            images = [replace(image, split=splits[image.path]) for image in images]
-        labels = LabelSet(taxonomy, tuple(images))
-        return labels, select(labels, split, self.val_share)
+        stored = ("train", "val", "test") if "val" in splits.values() else ("test",)
+        return LabelSet(
+            taxonomy, tuple(replace(i, split=splits[i.path]) if splits[i.path] in stored else i for i in images)
+        )
 
     def _description(self) -> tuple[Path, _Description, Taxonomy]:
         require_path(self.root, "data.root")

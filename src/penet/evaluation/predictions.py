@@ -1,7 +1,9 @@
 """Reading predictions in any supported form, and matching them to a data set's images and classes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -15,19 +17,38 @@ from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
 from penet.formats import coco, uavdt, visdrone
 
 
-def read_predictions(path: Path, known: LabelSet) -> dict[int, Boxes]:
-    """Detections by `known`'s image ids, with its labels and in its pixels."""
-    if (path / "detections.json").is_file():
-        path /= "detections.json"
-    if path.is_dir() or path.suffix.lower() == ".txt":
-        files = visible_files(path, (".txt",)) if path.is_dir() else [path]
-        if not files:
-            raise UserError(f"predictions={path} holds neither detections.json nor .txt results. Check the path.")
-        return (_uavdt_files if known.taxonomy == uavdt.TAXONOMY else _visdrone_files)(path, files, known)
-    if coco.is_results_list(path):
+class Predictions:
+    """Results in any supported form, which can be tried against several splits."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path / "detections.json" if (path / "detections.json").is_file() else path
+        self._is_text = self.path.is_dir() or self.path.suffix.lower() == ".txt"
+
+    @cached_property
+    def _detections(self) -> LabelSet | None:
+        """Only detections.json says which photos it is about."""
+        return None if self._is_text or coco.is_results_list(self.path) else coco.read_detections(self.path)
+
+    def matched(self, known: LabelSet) -> dict[int, Boxes]:
+        """Detections by `known`'s image ids, with its labels and in its pixels."""
+        path = self.path
+        if self._detections:
+            return _detections_file(path, self._detections, known)
+        if self._is_text:
+            files = visible_files(path, (".txt",)) if path.is_dir() else [path]
+            if not files:
+                raise UserError(f"predictions={path} holds neither detections.json nor .txt results. Check the path.")
+            return (_uavdt_files if known.taxonomy == uavdt.TAXONOMY else _visdrone_files)(path, files, known)
         results = coco.read_results(path, known.taxonomy)
         return {i.id: boxes for i, boxes in zip(_images(path, results, known), results.values(), strict=True)}
-    return _detections_file(path, known)
+
+    def are_of_other_files(self, labels: LabelSet) -> bool:
+        """Whether they name their photos, and none is one of `labels`' own. Names alone may repeat between splits."""
+        return self._detections is not None and _by_file(labels).keys().isdisjoint(_by_file(self._detections))
+
+
+def _by_file(labels: LabelSet) -> dict[str, int]:
+    return {os.path.realpath(image.path): image.id for image in labels.images}
 
 
 def _visdrone_files(folder: Path, files: list[Path], known: LabelSet) -> dict[int, Boxes]:
@@ -50,13 +71,15 @@ def _uavdt_files(folder: Path, files: list[Path], known: LabelSet) -> dict[int, 
     return found | {i.id: boxes for i, boxes in zip(_images(folder, results, known), results.values(), strict=True)}
 
 
-def _detections_file(path: Path, known: LabelSet) -> dict[int, Boxes]:
-    detections = coco.read_detections(path)
+def _detections_file(path: Path, detections: LabelSet, known: LabelSet) -> dict[int, Boxes]:
     relabel = detections.taxonomy.translation(known.taxonomy, str(path))
     # With its folder, for frames that were named from inside their sequence.
     names = [i.name if "/" in i.name else f"{i.path.parent.name}/{i.name}" for i in detections.images]
-    exact = {image.name for image in known.images}
-    keys = [own.name if own.name in exact else name for own, name in zip(detections.images, names, strict=True)]
+    exact, files = {image.name for image in known.images}, _by_file(known)
+    keys: list[int | str] = [
+        files.get(os.path.realpath(own.path), own.name if own.name in exact else name)
+        for own, name in zip(detections.images, names, strict=True)
+    ]
     pairs = zip(detections.images, _images(path, keys, known), strict=True)
     return {image.id: in_pixels_of(image, relabel(own.boxes), own.size) for own, image in pairs}
 

@@ -11,7 +11,8 @@ from typing import Any
 import optuna
 
 from penet.core.errors import UserError, cause_of, reading
-from penet.core.files import OutputFolder, write_json
+from penet.core.files import write_json
+from penet.core.output import OutputFolder
 from penet.core.terminal import console
 from penet.experiments.sweep_file import SweepFile
 from penet.experiments.trials import run_trial

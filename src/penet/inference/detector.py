@@ -41,9 +41,9 @@ class Detector:
         if chip_score:
             chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if settings.preset == "fast" else 1))
         self.tuning, self.taxonomy = Tuning(**chosen), self.fpen.spec.taxonomy
-        # Unless its chips were asked for, CPEN is used only where it is good enough and saves time.
+        # Unless its chips were asked for, CPEN is used only where it has proved good enough and saves time.
         asked = settings.chip_score is not None or settings.most_chips or (self.cpen and not self.cpen.spec.fitted)
-        self._least_view = 0 if asked else math.inf if chip_score == 0 else SMALL_VIEW
+        self._least_view = 0 if asked else SMALL_VIEW if chip_score else math.inf
         self.threshold = min(threshold or SHOW_SCORE, HIGHEST_SHOW_SCORE)  # above it, detections are worth showing
 
     @classmethod

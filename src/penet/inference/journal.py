@@ -8,7 +8,8 @@ from typing import TextIO
 import numpy as np
 
 from penet.core.boxes import Boxes
-from penet.core.files import OutputFolder, write_text
+from penet.core.files import write_text
+from penet.core.output import OutputFolder
 
 FOLDER = ".progress"
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from penet.core.boxes import Boxes, centres
 from penet.core.errors import UserError
-from penet.core.files import below
+from penet.core.files import below, write_text
 from penet.core.images import limited, read_upright, upright
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.parallel import threaded_map, workers
@@ -95,7 +95,7 @@ def _csv(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
         rows += [
             [image.name, taxonomy.names[k], *row] for k, row in zip(image.boxes.labels, numbers.tolist(), strict=True)
         ]
-    path.write_text(to_csv(columns, rows), encoding="utf-8")
+    write_text(path, to_csv(columns, rows))
 
 
 def _layer(shown: Results, taxonomy: Taxonomy, path: Path) -> None:

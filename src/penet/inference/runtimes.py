@@ -42,9 +42,10 @@ def load(
         return on_openvino(model, precision, many), model.threshold
 
     from penet.models.checkpoint import load_network
-    from penet.models.hardware import best_device, fast_dtype, keep_freed_memory
+    from penet.models.hardware import best_device, fast_dtype, keep_freed_memory, limit_threads
 
     keep_freed_memory()
+    limit_threads()
     network, header = load_network(path, expected)
     dtype = None if precision == "full" else fast_dtype(best_device())
     return network.fold().to(best_device()).runnable(dtype), header.get("threshold")
@@ -86,7 +87,8 @@ def remember_model(path: Path, expected: NetworkName, known: Model | None = None
     key, (network, header) = cache.key("model", path, expected), load_network(path, expected)
     if model := known or to_model(network, header.get("ranges")):
         model = replace(model, int8=model.int8 if "ranges" in header else None, threshold=header.get("threshold"))
-        bundle.write(cache.folder() / key, [model])
+        with cache.writing() as scratch:
+            bundle.write(scratch / key, [model])
     return model
 
 

@@ -1,6 +1,5 @@
 """What `source=` may name. Each source divides into parts that are detected on their own: frames, or windows."""
 
-import glob
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -14,9 +13,10 @@ import numpy as np
 from penet.core.arrays import Pixels, Size
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
-from penet.core.files import visible_files
+from penet.core.files import matching_files, visible_files
 from penet.core.images import SUFFIXES, image_size
 from penet.core.labelled import LabelledImage
+from penet.core.output import OutputFolder
 from penet.inference.detector import Detector, Photo
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".ts")
@@ -93,8 +93,8 @@ class Video(Source):
         ]
 
 
-def list_files(source: Path) -> tuple[Path, dict[str, Path]]:
-    """The folder that names are relative to, and each file by its name."""
+def list_files(source: Path, out: OutputFolder) -> tuple[Path, dict[str, Path]]:
+    """The folder that names are relative to, and each file by its name. What this run will replace is no input."""
     if source.is_file():
         return source.parent, {source.name: source}
     folder, suffixes = source, SUFFIXES + VIDEO_SUFFIXES
@@ -102,9 +102,10 @@ def list_files(source: Path) -> tuple[Path, dict[str, Path]]:
         files = visible_files(source, suffixes)
     else:
         folder = next(parent for parent in source.parents if parent.is_dir())
-        names = glob.glob(str(source.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
-        matches = [folder / name for name in names]
-        files = sorted(path for path in matches if path.suffix.lower() in suffixes and path.is_file())
+        files = matching_files(folder, source.relative_to(folder), suffixes)
+    home, real = out.path.resolve(), folder.resolve()
+    own = {home / name for name in out.written()}
+    files = [path for path in files if real / path.relative_to(folder) not in own]
     if not files:
         cause = "holds no photos or videos" if source.is_dir() else "does not exist, and matches no photos or videos"
         raise UserError(f"source={source} {cause}. Check the path.")

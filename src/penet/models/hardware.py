@@ -5,6 +5,9 @@ import os
 import platform
 
 import torch
+from threadpoolctl import threadpool_limits
+
+from penet.core.parallel import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -21,6 +24,14 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def limit_threads(processes: int = 1) -> None:
+    """To this process's share of the cores. The libraries count the machine's, whatever a container's quota is."""
+    share = max(1, cores() // processes)
+    if torch.get_num_threads() > share:
+        torch.set_num_threads(share)
+        threadpool_limits(share, "blas")
 
 
 def keep_freed_memory() -> None:

@@ -82,18 +82,19 @@ class Scan:
         wanted = np.setdiff1d(np.concatenate([np.zeros(0, int), *map(self._squares_in, boxes)]), covered)
         name, size = f"{self.key}.{uuid.uuid4().hex[:8]}", sum(tile.path.stat().st_size for tile in self._tiles)
         shares = workers() if size > _SMALL and all(tile.shareable for tile in self._tiles) else 1
-        files = [cache.folder() / f"{name}.{share}.bin" for share in range(shares)]
-        sift = partial(self._sift, grown(boxes, 4), wanted, files)
-        runs, spaces, extents = zip(*forked_map(sift, range(len(files))), strict=True)
-        if self._space is None:
-            self._space = space = Occupancy.union([part for share in spaces for part in share])
-            self._extents = {block: extent for share in extents for block, extent in share.items()}
-            blocks = {"blocks": list(self._extents), "extents": list(self._extents.values())}
-            _save(cache.folder() / f"{self.key}-space.npz", keys=space.keys, masks=space.masks, **blocks)
-        table = np.hstack(runs)
-        self._shelves.append(_Shelf(files, wanted, table.take(np.argsort(table[0], kind="stable"), 1)))
-        _save(cache.folder() / f"{name}.npz", files=len(files), covered=wanted, runs=self._shelves[-1].runs)
-        cache.prune()
+        files = [f"{name}.{share}.bin" for share in range(shares)]
+        with cache.writing() as scratch:
+            sift = partial(self._sift, grown(boxes, 4), wanted, [scratch / file for file in files])
+            runs, spaces, extents = zip(*forked_map(sift, range(len(files))), strict=True)
+            if self._space is None:
+                self._space = space = Occupancy.union([part for share in spaces for part in share])
+                self._extents = {block: extent for share in extents for block, extent in share.items()}
+                blocks: Any = {"blocks": list(self._extents), "extents": list(self._extents.values())}
+                np.savez(scratch / f"{self.key}-space.npz", keys=space.keys, masks=space.masks, **blocks)
+            table = np.hstack(runs)
+            table = table.take(np.argsort(table[0], kind="stable"), 1)
+            np.savez(scratch / f"{name}.npz", files=len(files), covered=wanted, runs=table)
+        self._shelves.append(_Shelf([cache.folder() / file for file in files], wanted, table))
 
     def points_in(self, box: Floats) -> tuple[Floats, Mask]:
         """At least the points in a box that was gathered, and which of them the cloud classes as ground."""
@@ -195,11 +196,6 @@ def _unpacked(records: Ints, squares: Ints, origin: Floats) -> tuple[Floats, Mas
     x = squares >> 32 << _SQUARE | records >> 33 + _SQUARE
     y = (squares & 0xFFFFFFFF) << _SQUARE | records >> 33 & _WITHIN
     return from_fixed_point(np.array([x, y, records & 0xFFFFFFFF]), origin), (records & 1 << 32) != 0
-
-
-def _save(path: Path, **arrays: Any) -> None:
-    with atomic(path) as scratch:
-        np.savez(scratch, **arrays)
 
 
 def _shelf(index: Path) -> _Shelf | None:

@@ -3,14 +3,16 @@
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from penet.core.files import atomic, below
+from penet.core.files import below, write_json
 from penet.core.images import limited, read_upright, resize, zoomed
 from penet.core.labelled import LabelSet
+from penet.core.output import OutputFolder
 from penet.core.parallel import threaded_map
 from penet.core.terminal import console, track
 from penet.data_modules import DetectionDataModule, RoadDataModule
@@ -35,14 +37,26 @@ MOST_LOSS = {"fpen": 0.3, "cpen": 1.0}  # AP, and points of CPEN's gain
 SECOND_SAMPLE = 3  # times the images, for a loss within a factor of 2 of that: on 47, chance moves it by about 0.2 AP
 
 
-def finish(folder: Path, data: DetectionDataModule, steps: int) -> None:
+def finish(out: OutputFolder, data: DetectionDataModule, best: dict[str, Any]) -> None:
+    """Each step may be repeated, so a run that was stopped here can be completed later."""
+    write_json(out.path / "metrics.json", best, indent=2)
     if isinstance(data, RoadDataModule):
-        _write_masks(folder, data)
+        _write_masks(out, data)
         return
     if data.spec.fitted:
-        _choose_chip_score(folder / "best.ckpt", data)
-    if steps >= LEAST_STEPS:
-        _calibrate(folder / "best.ckpt", data)
+        _choose_chip_score(out.path / "best.ckpt", data)
+    if checkpoint.read(out.path / "last.ckpt")["global_step"] >= LEAST_STEPS:
+        _calibrate(out.path / "best.ckpt", data)
+
+
+def mark_finished(out: OutputFolder) -> None:
+    content = checkpoint.read(out.path / "last.ckpt")
+    content["penet"]["finished"] = True
+    checkpoint.write(out.path / "last.ckpt", content)
+
+
+def is_finished(out: OutputFolder, last: dict[str, Any]) -> bool:
+    return "finished" in last["penet"] and all((out.path / name).exists() for name in ("metrics.json", *out.written()))
 
 
 def _sample(data: DetectionDataModule, times: int = 1) -> LabelSet:
@@ -113,11 +127,11 @@ def _score(model: Model, int8: bool, truth: LabelSet) -> float:
     return float(protocol.score(truth, dict(zip([i.id for i in truth.images], outputs, strict=True)))[protocol.MONITOR])
 
 
-def _write_masks(folder: Path, data: RoadDataModule) -> None:
-    network = checkpoint.load_network(folder / "best.ckpt", "road")[0].to(best_device())
-    for image in track(data.detection.train_set.images, "Writing masks"):
-        size = limited(image.size, LEAST_PHOTO)
-        road = network.heat_maps(resize(read_upright(image.path, size), size))[..., 0] > 0.5
-        with atomic(below(folder / masks.FOLDER, image.name, ".png")) as scratch:
-            Image.fromarray(road).save(scratch)
-    console.print(f"Masks of the training photos, for MRM: masks={folder}")
+def _write_masks(out: OutputFolder, data: RoadDataModule) -> None:
+    network = checkpoint.load_network(out.path / "best.ckpt", "road")[0].to(best_device())
+    with out.updating() as scratch:
+        for image in track(data.detection.train_set.images, "Writing masks"):
+            size, path = limited(image.size, LEAST_PHOTO), below(scratch / masks.FOLDER, image.name, ".png")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(network.heat_maps(resize(read_upright(image.path, size), size))[..., 0] > 0.5).save(path)
+    console.print(f"Masks of the training photos, for MRM: masks={out.path}")

@@ -54,7 +54,7 @@ class Keeper(Callback):
         return {"best": self.best, "identity": self.identity}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best = state_dict["best"]
+        self.best = state_dict["best"] if (self.folder / "best.ckpt").exists() else {}
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         if trainer.global_step and self.budget.seconds - self._saved > SAVE_SECONDS:

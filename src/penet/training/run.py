@@ -4,33 +4,38 @@ import math
 import os
 import signal
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer, seed_everything
-from omegaconf import OmegaConf
+from lightning.pytorch.loggers import WandbLogger
 
 from penet import data_modules
+from penet.config import to_yaml
 from penet.core.errors import UserError, some
-from penet.core.files import OutputFolder, write_text
-from penet.core.launch import Launch
+from penet.core.files import write_text
+from penet.core.launch import FOLDER_VARIABLE, Launch, passing_on
+from penet.core.output import OutputFolder
 from penet.core.terminal import console
 from penet.data_modules import MRM, DetectionDataModule, RoadDataModule
 from penet.detection.spec import Spec
 from penet.evaluation import coco, coverage, road
 from penet.models import checkpoint
-from penet.models.hardware import keep_freed_memory
+from penet.models.hardware import keep_freed_memory, limit_threads
 from penet.models.modules import CPEN, FPEN, CentreModule, RoadSegmenter
 from penet.training import tracking
 from penet.training.budget import Budget
-from penet.training.finishing import finish
+from penet.training.finishing import finish, is_finished, mark_finished
 from penet.training.keeper import Keeper, Scoring
 from penet.training.media import Media
 from penet.training.progress import ProgressLines
 from penet.training.settings import TrainSettings
 from penet.training.trainer import Hardware, build_trainer
 
-FOLDER_VARIABLE = "PENET_RUN_FOLDER"  # Lightning starts other ranks by re-running the command; they inherit this
 LEAST_STEPS = 500  # a small set needs more passes than `recipe.epochs`
 _NETWORKS: dict[str, tuple[type[CentreModule], Scoring]] = {
     "cpen": (CPEN, coverage),
@@ -47,24 +52,30 @@ _DATA_MODULES = {
 }
 
 
-def train(settings: TrainSettings) -> Path:
-    """Train or resume, and return the run's folder. Nothing is written until the data and the backbone have loaded."""
-    launch, inherited, command = Launch.detect(), os.environ.get(FOLDER_VARIABLE), f"train {settings.network}"
-    out = OutputFolder(Path(inherited), command) if inherited else launch.claim(settings.out, command)
-    leads, last = not inherited and not launch.rank, out.path / "last.ckpt"
+def train(settings: TrainSettings, out: OutputFolder) -> None:
+    """Train or resume. Nothing is written until the data and the backbone have loaded."""
+    launch, last = Launch.detect("train"), out.path / "last.ckpt"
     keep_freed_memory()
     seed_everything(settings.seed, verbose=False)
     hardware = Hardware.choose(settings, launch)
+    limit_threads(hardware.devices)
     earlier = checkpoint.read(last) if last.exists() else None
     start = checkpoint.read(settings.init) if settings.init else None
     settings = _adopting(settings, earlier, start)
     data = _data_module(settings, hardware)
     if earlier:
         data.spec = checkpoint.spec_of(earlier, last, settings.network, "out")
+    elif start:  # the stride is part of the shape too, and follows from the recipe that it was trained with
+        data.spec = replace(data.spec, stride=start["penet"]["spec"]["stride"])
     budget, keeper = _budget_and_keeper(settings, data, out.path, hardware.ranks)
     if earlier and _resume(earlier, keeper, budget):
-        best = keeper.protocol.headline(keeper.best)
-        return _said(f"{out.path} has used its budget: {best}. Raise minutes= to train on.", leads, out.path)
+        if launch.leads:
+            if not is_finished(out, earlier):
+                with _conducting(settings, out, data, keeper, leads=True):
+                    console.print("Completing the outputs of the earlier run.")
+            best = keeper.protocol.headline(keeper.best)
+            console.print(f"{out.path} has used its budget: {best}. Raise minutes= to train on.")
+        return
     module = _NETWORKS[settings.network][0](data.spec, settings.recipe, fresh=not (earlier or start))
     if start:
         checkpoint.transfer(checkpoint.weights_of(start), Spec.from_plain(start["penet"]["spec"]), module.network)
@@ -73,33 +84,42 @@ def train(settings: TrainSettings) -> Path:
     if settings.network == "fpen" and (settings.recipe.mrm or settings.masks):
         callbacks.append(mrm := MRM(settings.recipe.pastes, settings.masks))
         mrm.attach(data)  # now, so that bad masks stop the run before it has a folder
-    trainer, config = build_trainer(settings, hardware, callbacks), settings.model_dump(mode="json")
-    if leads:
-        write_text(out.create() / "config.yaml", OmegaConf.to_yaml(config))
+    trainer = build_trainer(settings, hardware, callbacks)
+    if launch.leads:
+        write_text(out.create() / "config.yaml", to_yaml(settings.model_dump(mode="json")))
         _announce(data, trainer)
-    os.environ[FOLDER_VARIABLE] = str(out.path)
+    with _conducting(settings, out, data, keeper, launch.leads) as trainer.logger:
+        _fit(trainer, module, data, out, resuming=bool(earlier))
+    if launch.leads:
+        console.print(f"Best: {keeper.protocol.headline(keeper.best)}\nCheckpoint: {out.path / 'best.ckpt'}")
+
+
+@contextmanager
+def _conducting(
+    settings: TrainSettings, out: OutputFolder, data: DetectionDataModule, keeper: Keeper, leads: bool
+) -> Iterator[WandbLogger | None]:
+    """Log to W&B during the block, and then complete the run's outputs. Only after that does it count as finished."""
+    config = settings.model_dump(mode="json")
+    with tracking.logging_to(settings.logger, out.path, keeper.identity["run"], config, leads) as logger:
+        yield logger
+        if leads:
+            finish(out, data, keeper.best)
+            tracking.log_checkpoint(logger, settings, out.path / "best.ckpt", keeper.best)
+    if leads:
+        mark_finished(out)
+
+
+def _fit(trainer: Trainer, module: CentreModule, data: DetectionDataModule, out: OutputFolder, resuming: bool) -> None:
+    last = out.path / "last.ckpt" if resuming else None
     try:
-        with tracking.logging_to(settings.logger, out.path, keeper.identity["run"], config, leads) as trainer.logger:
-            trainer.fit(module, datamodule=data, ckpt_path=last if earlier else None, weights_only=True)
-            if leads:
-                finish(out.path, data, trainer.global_step)
-                tracking.log_checkpoint(trainer.logger, settings, out.path / "best.ckpt", keeper.best)
+        # Without a number of threads, Lightning would share out the machine's cores.
+        with passing_on({FOLDER_VARIABLE: str(out.path), "OMP_NUM_THREADS": str(torch.get_num_threads())}):
+            trainer.fit(module, datamodule=data, ckpt_path=last, weights_only=True)
     except SystemExit as stop:
         if not isinstance(stop.__context__, KeyboardInterrupt):
             raise
         signal.signal(signal.SIGINT, signal.default_int_handler)  # Lightning answers Ctrl-C with a silent exit
         raise KeyboardInterrupt from None
-    finally:
-        del os.environ[FOLDER_VARIABLE]
-    return _said(
-        f"Best: {keeper.protocol.headline(keeper.best)}\nCheckpoint: {out.path / 'best.ckpt'}", leads, out.path
-    )
-
-
-def _said(message: str, leads: bool, folder: Path) -> Path:
-    if leads:
-        console.print(message)
-    return folder
 
 
 def _adopting(settings: TrainSettings, earlier: dict[str, Any] | None, start: dict[str, Any] | None) -> TrainSettings:
@@ -148,7 +168,7 @@ def _budget_and_keeper(
 
 
 def _resume(content: dict[str, Any], keeper: Keeper, budget: Budget) -> bool:
-    """Adopt an earlier run, which must have had the same labels and recipe. Returns whether it is finished."""
+    """Adopt an earlier run, which must have had the same labels and recipe. True if it has no budget left."""
     earlier = content["callbacks"][keeper.state_key]
     keeper.identity |= {key: value for key, value in earlier["identity"].items() if key in ("run", "migrated")}
     if changed := [name for name, value in earlier["identity"].items() if keeper.identity.get(name, value) != value]:

@@ -10,6 +10,7 @@ import wandb
 from lightning.pytorch.loggers import WandbLogger
 
 from penet.core.errors import cause_of
+from penet.core.launch import passing_on
 from penet.core.terminal import console
 from penet.training.settings import LoggerSettings, TrainSettings
 
@@ -31,14 +32,12 @@ def logging_to(
 ) -> Iterator[WandbLogger | None]:
     """Only the rank that `leads` has a run."""
     os.environ.setdefault("WANDB_SILENT", "true")
-    staging = {} if "WANDB_DATA_DIR" in os.environ else {"WANDB_DATA_DIR": str(folder.absolute() / "wandb")}
-    os.environ.update(staging)  # so that artifacts wait in the run's folder, not in the user's home
-    try:
-        yield _start(settings, folder, run_id, config) if leads else None
-    finally:
-        wandb.finish()
-        for name in staging:
-            del os.environ[name]
+    # So that artifacts wait in the run's folder, not in the user's home.
+    with passing_on({"WANDB_DATA_DIR": str(folder.absolute() / "wandb")}):
+        try:
+            yield _start(settings, folder, run_id, config) if leads else None
+        finally:
+            wandb.finish()
 
 
 def active_run(logger: object) -> wandb.Run | None:

@@ -1,0 +1,92 @@
+"""No photo is both trained and validated on, and results are scored on the split that they are for."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+from PIL import Image
+
+from penet import config
+from penet.data_modules import CocoDataModule, JointDataModule, VisDroneDataModule
+from penet.datasets.visdrone import VisDrone
+from penet.datasets.yolo import Yolo
+from penet.formats import coco, yolo
+
+
+def names(labels):
+    return {image.name for image in labels.images}
+
+
+@pytest.fixture
+def train(squares):
+    return config.option(VisDrone, "data", "visdrone", root=squares).load("train")
+
+
+@pytest.mark.parametrize("name", ["instances_val.json", "test_site.json"])
+def test_a_lone_held_out_file_is_trained_on_only_once_divided(train, refused, tiny, tmp_path, name):
+    (file := tmp_path / name).write_text(json.dumps(coco.to_file(train, train.images[0].path.parent, tmp_path)))
+    assert "data.val_share" in refused("train", "fpen", "data=coco", f"data.root={file}", *tiny, "steps=1")
+    data = CocoDataModule("fpen", root=file, val_share=0.25)
+    assert (len(data.train_set.images), len(data.val_set.images)) == (9, 3)
+    assert names(data.train_set) | names(data.val_set) == names(train)
+    assert names(data.source.load("val")) == names(data.val_set)
+
+
+def test_a_copy_of_a_val_photo_is_not_trained_on(squares, tmp_path):
+    root = shutil.copytree(squares, tmp_path / "set")
+    copy = root / "VisDrone2019-DET-train/images/0000003_train.jpg"
+    copy.write_bytes((root / "VisDrone2019-DET-val/images/0000001_val.jpg").read_bytes() + b"other tags")
+    for blank in ("train/images/0000000_train.jpg", "val/images/0000000_val.jpg"):
+        Image.new("RGB", (390, 250)).save(root / f"VisDrone2019-DET-{blank}")
+    data = VisDroneDataModule("fpen", root=root)
+    assert names(data.load("train")) - names(data.train_set) == {copy.name}
+    assert len(data.val_set.images) == 5
+
+
+def test_sets_that_overlap_are_joined_without_a_leak(squares, sequences):
+    data = JointDataModule("fpen", sets=f"visdrone:{squares},uavdt:{sequences}")
+    trained, validated = ({image.path.read_bytes() for image in side.images} for side in data.sides)
+    assert not trained & validated
+    assert len(data.train_set.images) < len(data.load("train").images)
+
+
+def test_a_set_whose_splits_are_the_same_is_refused(squares, refused, tiny, tmp_path):
+    for split in ("train", "val"):
+        shutil.copytree(squares / "VisDrone2019-DET-val", tmp_path / f"set/VisDrone2019-DET-{split}")
+    assert "in val too" in refused("train", "fpen", f"data.root={tmp_path / 'set'}", *tiny, "steps=1")
+
+
+def yolo_set(labels, root, splits):
+    """Every split has the same file names."""
+    for index, split in enumerate(splits):
+        for kind in ("images", "labels"):
+            (root / split / kind).mkdir(parents=True)
+        for number, image in enumerate(labels.images[4 * index : 4 * index + 4]):
+            shutil.copy(image.path, root / f"{split}/images/{number}.jpg")
+            (root / f"{split}/labels/{number}.txt").write_text(yolo.to_text(image))
+    description = {"names": labels.taxonomy.names} | {split: f"{split}/images" for split in splits}
+    (root / "data.yaml").write_text(json.dumps(description))
+    return config.option(Yolo, "data", "yolo", root=root)
+
+
+def perfect(labels, file):
+    images = tuple(
+        replace(i, name=i.path.name, boxes=replace(i.boxes, scores=i.boxes.confidence)) for i in labels.images
+    )
+    file.write_text(json.dumps(coco.to_file(replace(labels, images=images), images[0].path.parent, file.parent)))
+    return f"predictions={file}"
+
+
+@pytest.mark.parametrize("kind", ["yolo", "yolo with no val", "coco"])
+@pytest.mark.parametrize("split", ["val", "test"])
+def test_results_choose_their_own_split(penet, load, train, tmp_path, kind, split):
+    parts = ("train", "test") if "no val" in kind else ("train", "val", "test")
+    source = yolo_set(train, root := tmp_path / "set", parts)
+    if kind == "coco":
+        for part in parts:
+            perfect(source.load(part), root / f"{part}/labels.json")
+    predictions = perfect(source.load(split), tmp_path / "found.json")
+    out = penet("evaluate", f"data={kind[:4]}", f"data.root={root}", predictions, out=tmp_path / "out")
+    metrics = load(out / "metrics.json")
+    assert (metrics["split"], metrics["AP"], metrics["images"]) == (split, 100, len(source.load(split).images))
