@@ -11,7 +11,7 @@ from penet.cli import main
 from penet.core.files import visible_files
 from penet.core.output import OutputFolder
 
-SMALL = "simulate", "step=30", "width=160"
+SMALL = "simulate", "step=30", "width=192"
 
 
 @pytest.fixture
@@ -49,17 +49,17 @@ def test_a_users_file_with_the_name_of_a_new_output_is_kept(penet, trained, flig
 
 def test_writing_to_an_exported_photo_leaves_the_original(penet, survey, survey_settings, tmp_path):
     images = shutil.copytree(survey / "images", tmp_path / "images")
-    before = {path.name: path.read_bytes() for path in images.iterdir()}
+    before = {path.stem: path.read_bytes() for path in images.iterdir()}
     out = penet("labels", *survey_settings(images=images), out=tmp_path / "out")
     damaged, untouched, *others = sorted(out.glob("yolo/images/train/*.jpg"))
     for path in (damaged, *others):
         path.write_bytes(b"rewritten")
-    assert {path.name: path.read_bytes() for path in images.iterdir()} == before
+    assert {path.stem: path.read_bytes() for path in images.iterdir()} == before
     copy = untouched.stat().st_ino
     penet("labels", *survey_settings(images=images), out=out)
-    assert all(path.read_bytes() == before[path.name] for path in out.rglob("*.jpg"))
+    assert all(path.read_bytes() == before[path.stem] for path in out.rglob("*.jpg"))
     assert untouched.stat().st_ino == copy
-    assert not any(path.samefile(images / path.name) for path in out.rglob("*.jpg"))
+    assert not any(path.samefile(photo) for path in out.rglob("*.jpg") for photo in images.iterdir())
 
 
 def test_a_folder_in_use_is_refused_until_its_run_is_killed(penet, tmp_path, capsys):
