@@ -17,13 +17,13 @@ from pathlib import Path
 
 import numpy as np
 
-from penet import config
-from penet.commands.labels import Settings
 from penet.core.boxes import bounds, share_inside
+from penet.core.settings import defaults
 from penet.formats import coco
-from penet.survey.comparison import match
-from penet.survey.labelling import label_survey
-from penet.survey.views import View, label_photo
+from penet.survey.labelling.comparison import match
+from penet.survey.labelling.pipeline import label_survey
+from penet.survey.labelling.settings import Survey
+from penet.survey.labelling.views import View, label_photo
 
 DISC = 2.0  # metres in radius
 
@@ -54,7 +54,7 @@ def with_ground(one, labelling):
 
 def measure(folder, method):
     files = {"cameras": "params", "cloud": "cloud.laz", "objects": "objects.geojson", "images": "images"}
-    settings = config.load(Settings, "labels", method=method, **{key: folder / name for key, name in files.items()})
+    settings = Survey(**defaults("survey") | {"method": method} | {key: folder / name for key, name in files.items()})
     labelling = label_survey(settings)
     matches = match(read_truth(folder / "truth.json", labelling.labels), labelling.labels)
     for name in labelling.labels.taxonomy.names:

@@ -13,7 +13,6 @@ from dataclasses import replace
 import cv2
 import psutil
 
-from penet import config
 from penet.data_modules import MRM, CocoDataModule, VisDroneDataModule
 from penet.detection.recipe import Recipe
 
@@ -23,10 +22,10 @@ SECONDS = 4
 def report(name, data, count=None, mrm=False):
     if count:
         images = tuple(itertools.islice(itertools.cycle(data.train_set.images), count))
-        data.sides = replace(data.train_set, images=images), data.val_set
+        data.train_set = replace(data.train_set, images=images)
     if mrm:
         MRM().attach(data)
-    crops, done = iter(data.crops((0,))), 0
+    crops, done = data.crops((0,)).stream(), 0
     list(itertools.islice(crops, 150))
     start = time.perf_counter()
     while time.perf_counter() - start < SECONDS:
@@ -38,6 +37,6 @@ def report(name, data, count=None, mrm=False):
 if __name__ == "__main__":
     cv2.setNumThreads(0)
     report("VisDrone, fast", VisDroneDataModule("fpen", root=sys.argv[1]), 6471)
-    accurate = VisDroneDataModule("fpen", config.option(Recipe, "recipe", "accurate"), root=sys.argv[1])
+    accurate = VisDroneDataModule("fpen", Recipe.preset("accurate"), root=sys.argv[1])
     report("VisDrone, accurate, with MRM", accurate, 6471, mrm=True)
     report("20-megapixel photos, fast", CocoDataModule("fpen", root=f"{sys.argv[2]}/truth.json"))

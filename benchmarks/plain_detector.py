@@ -18,7 +18,6 @@ from torch import nn
 from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
-from penet import config
 from penet.core.boxes import Boxes, centres, sides
 from penet.core.images import read_upright, resize, zoomed
 from penet.datasets.visdrone import VisDrone
@@ -105,7 +104,7 @@ def detect(network, image):
 if __name__ == "__main__":
     keep_freed_memory()
     torch.manual_seed(0)
-    source = config.option(VisDrone, "data", "visdrone", root=sys.argv[1])
+    source = VisDrone(root=sys.argv[1])
     network, val = Plain().to(memory_format=torch.channels_last), source.load("val")
     seen = train(network, source.load("train").images, 60 * float(sys.argv[2]))
     metrics = coco.score(val, {image.id: detect(network.eval(), image) for image in val.images})

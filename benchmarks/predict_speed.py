@@ -16,7 +16,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from timing import command, run
 
-from penet import Detector, config
+from penet import Detector
 from penet.datasets.visdrone import VisDrone
 from penet.evaluation import coco
 from penet.evaluation.matching import Pooled
@@ -73,7 +73,7 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     settings = {"balanced preset": {"cpen": cpen}, "FPEN everywhere": {}}
     if kind == "visdrone":
-        truth = config.option(VisDrone, "data", "visdrone", root=root).load("val")
+        truth = VisDrone(root=root).load("val")
         settings["fast preset"] = {"cpen": cpen, "preset": "fast"}
         settings["whole image at half size"] = {"closer": 0.5}
     else:

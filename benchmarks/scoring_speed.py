@@ -14,7 +14,6 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from penet import config
 from penet.core.boxes import Boxes, sides
 from penet.datasets.visdrone import VisDrone
 from penet.evaluation import coco, visdrone
@@ -45,7 +44,7 @@ def reference(truth, found):
 
 
 if __name__ == "__main__":
-    val, rng = config.option(VisDrone, "data", "visdrone", root=sys.argv[1]).load("val"), np.random.default_rng(0)
+    val, rng = VisDrone(root=sys.argv[1]).load("val"), np.random.default_rng(0)
     truth = replace(val, images=tuple(replace(i, id=n) for n, i in zip(range(1, 549), itertools.cycle(val.images))))
     found = {image.id: detections(image, rng) for image in truth.images}
     with contextlib.redirect_stdout(io.StringIO()):

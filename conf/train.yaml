@@ -1,7 +1,7 @@
 # Train CPEN, which finds clusters; FPEN, which finds objects; or the road segmenter for MRM.
 defaults:
   - data: visdrone
-  - recipe: fast
+  - recipe: auto
   - trainer: default
   - logger: wandb
   - _self_

@@ -1,90 +1,98 @@
-"""The loaders that every kind of data set shares."""
+"""The DataModule that serves every kind of data set."""
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-import torch
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
-from penet import config
-from penet.core.arrays import Pixels
-from penet.core.boxes import sides
-from penet.core.errors import UserError
-from penet.core.images import check_copy, image_size, is_copy, read_upright, upright, zoomed
-from penet.core.labelled import LabelledImage, LabelSet
+from penet.core.errors import UserError, repeats, some
+from penet.core.images import zoomed
+from penet.core.labelled import LabelSet
+from penet.core.parallel import cores
 from penet.data_modules.crops import Crops
-from penet.data_modules.stream import CropStream
+from penet.data_modules.loaders import crop_loader, photo_loader
+from penet.data_modules.photos import Photos, trainable, upright_labels
+from penet.data_modules.stream import CropDataset
 from penet.datasets.hierarchy import apply_hierarchy
+from penet.datasets.joint import Joint
+from penet.datasets.masks import coarse_mask, masks_for
 from penet.datasets.overlap import apart_from
 from penet.datasets.source import Source, Split
-from penet.detection.mrm import Paster
-from penet.detection.recipe import NetworkName, Recipe
+from penet.detection.mrm import CopyPaste
+from penet.detection.recipe import NetworkName, Recipe, settle
 from penet.detection.spec import Spec
 
 BATCH_PIXELS = 2**19
+MOST_WORKERS = 12
 
 
 class DetectionDataModule(LightningDataModule):
-    """An endless stream of training crops for one of the networks, and whole photos for validation."""
+    """Random crops to train one of the networks on, and whole photos to validate, test and predict on.
 
-    source_type: ClassVar[type[Source]]
-    paper_chips: ClassVar[int] = 10
+    Args:
+        network: "fpen" or "cpen".
+        recipe: The sizes, the sampling and the batch; by default `fast`.
+        workers: Loader processes for each device; by default none on a CPU, where the network needs every core.
+        seed: For the crops and their augmentation.
+        parents: A YAML file with a class hierarchy, in place of the set's own.
+        source: The data set.
+    """
 
     def __init__(
         self,
         network: NetworkName,
         recipe: Recipe | None = None,
-        workers: int = 0,
+        workers: int | None = None,
         seed: int = 0,
-        parents: Path | None = None,
-        **data: Any,
+        parents: str | Path | None = None,
+        *,
+        source: Source,
     ) -> None:
         super().__init__()
-        self.network, self.workers, self.seed, self.parents = network, workers, seed, parents
-        self.recipe = recipe or config.option(Recipe, "recipe", "fast")
-        self.data_settings = data
-        self.paster: Paster | None = None  # the MRM callback sets it
-
-    @cached_property
-    def source(self) -> Source:
-        return config.option(self.source_type, "data", self.source_type.__name__.lower(), **self.data_settings)
+        self.network = network
+        self.recipe = settle(recipe or Recipe.preset(), has_parents=bool(parents) or isinstance(source, Joint))
+        self.workers = workers
+        self.seed = seed
+        self.parents = Path(parents) if parents else None
+        self.source = source
+        self.copy_paste: CopyPaste | None = None
 
     def load(self, split: Split) -> LabelSet:
         """With upright photos. Fails now, not an hour into the run, if one is missing or of another shape."""
         labels = self.source.load_for_training(split)
+        if repeated := repeats(image.id for image in labels.images):
+            raise UserError(f"The {split} split has the image id {some(repeated)} more than once. Make each unique.")
         taxonomy = apply_hierarchy(self.parents, labels.taxonomy) if self.parents else labels.taxonomy
-        return replace(labels, taxonomy=taxonomy, images=tuple(map(_upright, labels.images)))
+        return replace(labels, taxonomy=taxonomy, images=tuple(map(upright_labels, labels.images)))
 
     @cached_property
-    def sides(self) -> tuple[LabelSet, LabelSet]:
-        """Train and val, which share no photo."""
-        train, val = self.load("train"), self.load("val")
-        train = apart_from(replace(train, images=tuple(map(_trainable, train.images))), val)
-        if not any(len(image.boxes) for image in train.images):
-            raise UserError("The training split has no boxes. Check data.root, or label more objects.")
-        if val.taxonomy.names != train.taxonomy.names:
-            raise UserError("The train and val splits list different categories. Give both files the same list.")
-        if not any(len(image.boxes) for image in val.images):
-            raise UserError("The val split has no boxes to validate on. Label more objects, or raise data.val_share.")
-        return train, val
-
-    @property
     def train_set(self) -> LabelSet:
-        return self.sides[0]
+        """It shares no photo with `val_set`."""
+        labels = self.load("train")
+        labels = replace(labels, images=tuple(map(trainable, labels.images)))
+        if any(len(image.boxes) for image in labels.images):
+            labels = apart_from(labels, self.val_set)
+        if not any(len(image.boxes) for image in labels.images):
+            raise UserError("The training split has no boxes. Check data.root, or label more objects.")
+        if labels.taxonomy.names != self.val_set.taxonomy.names:
+            raise UserError("The train and val splits list different categories. Give both files the same list.")
+        return labels
 
-    @property
+    @cached_property
     def val_set(self) -> LabelSet:
-        return self.sides[1]
+        labels = self.load("val")
+        if not any(len(image.boxes) for image in labels.images):
+            raise UserError("The val split has no boxes to validate on. Label more objects, or raise data.val_share.")
+        return labels
 
     @cached_property
     def spec(self) -> Spec:
-        """The network that suits the training boxes."""
-        return Spec.fit(self.network, self.recipe, self.train_set, self.paper_chips)
+        """The network that suits the training boxes. Under a Trainer it becomes the module's own."""
+        return Spec.fit(self.network, self.recipe, self.train_set, self.source.paper_chips)
 
     @property
     def batch_size(self) -> int:
@@ -94,59 +102,55 @@ class DetectionDataModule(LightningDataModule):
         """How many crops have as many pixels as these photos at the network's zoom: an epoch's worth."""
         return sum(math.prod(zoomed(image.size, self.spec.zoom)) for image in labels.images) / self.spec.scale.crop**2
 
-    def crops(self, seed: tuple[int, ...]) -> CropStream:
-        return Crops(self.train_set, self.spec, self.recipe, seed, self.paster)
+    def paste(self, pastes: int, masks: Path | None = None) -> CopyPaste:
+        """Turn on MRM for the training crops. Every rank builds the same pool."""
+        files = masks_for(self.train_set.images, masks) if masks else {}
+        self.copy_paste = CopyPaste(self.train_set, self.spec.scale.zoom, pastes, partial(coarse_mask, files))
+        return self.copy_paste
 
-    def photos(self, images: tuple[LabelledImage, ...]) -> Photos:
-        return Photos(images, self.spec.zoom)
+    def crops(self, seed: tuple[int, ...]) -> CropDataset:
+        if self.recipe.mrm and self.network == "fpen" and not self.copy_paste:
+            self.paste(self.recipe.pastes)
+        return Crops(self.train_set, self.spec, self.recipe, seed, self.copy_paste)
+
+    def photos(self, labels: LabelSet) -> Photos:
+        return Photos(labels, self.spec.zoom)
+
+    def setup(self, stage: str) -> None:
+        """A module from a checkpoint has sizes of its own, which the crops and photos must follow."""
+        spec: Spec | None = getattr(self.trainer and self.trainer.lightning_module, "spec", None)
+        if spec is None:
+            return
+        if spec.network != self.network:
+            raise UserError(f'The DataModule is for {self.network.upper()}. Make it with "{spec.network}".')
+        if stage == "fit" and spec.network == "fpen" and spec.taxonomy.names != self.train_set.taxonomy.names:
+            raise UserError("The module has other classes than the data. Make it from this DataModule's spec.")
+        self.spec = spec
 
     def train_dataloader(self) -> DataLoader[Any]:
-        rank, step = (self.trainer.global_rank, self.trainer.global_step) if self.trainer else (0, 0)
-        pinned = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        return DataLoader(
-            self.crops((self.seed, rank, step)), self.batch_size, num_workers=self.workers, pin_memory=pinned
-        )
+        """An epoch is a whole number of steps on every rank. A resumed run draws new crops."""
+        trainer = self.trainer
+        crops = self.crops((self.seed, trainer.global_step if trainer else 0))
+        a_step = self.batch_size * (trainer.world_size * trainer.accumulate_grad_batches if trainer else 1)
+        crops.length = a_step * math.ceil(self.crops_in(self.train_set) / a_step)
+        return crop_loader(crops, self.batch_size, self._workers, self._on_gpu)
 
     def val_dataloader(self) -> DataLoader[Any]:
-        """Each rank takes its own photos, with no padding, so that none is scored twice."""
-        rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        photos = self.photos(self.val_set.images[rank::ranks] or self.val_set.images[:1])
-        return DataLoader(photos, batch_size=None, collate_fn=tuple, num_workers=self.workers)
+        return photo_loader(self.photos(self.val_set), self._workers)
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        if isinstance(batch[0], LabelledImage):
-            return batch  # photos are cut into windows first
-        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+    def test_dataloader(self) -> DataLoader[Any]:
+        return photo_loader(self.photos(self.load("test")), self._workers)
 
+    def predict_dataloader(self) -> DataLoader[Any]:
+        """The val photos. For others there is `penet.Detector`."""
+        return self.val_dataloader()
 
-class Photos(Dataset[tuple[Any, ...]]):
-    def __init__(self, images: tuple[LabelledImage, ...], zoom: float) -> None:
-        self.images, self.zoom = images, zoom
+    @property
+    def _on_gpu(self) -> bool:
+        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
 
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
-        image = self.images[index]
-        pixels: Pixels = read_upright(image.path, zoomed(image.size, self.zoom))
-        return image, pixels
-
-
-def _upright(image: LabelledImage) -> LabelledImage:
-    if not image.path.is_file():
-        raise UserError(f"The photo {image.path} does not exist. Give the photos' folder with data.images=DIR.")
-    stored, (shown, turn) = image_size(image.path), upright(image.path)
-    if is_copy(shown, image.size) and not is_copy(stored, image.size):
-        return image  # its labels were drawn on the upright photo
-    check_copy(image.path, stored, image.size, "its labels")
-    if (turn == np.eye(2)).all():
-        return image
-    boxes, ignored = (part.turned(turn, image.size) for part in (image.boxes, image.ignored))
-    return replace(image, size=image.size if turn[0, 0] else image.size[::-1], boxes=boxes, ignored=ignored)
-
-
-def _trainable(image: LabelledImage) -> LabelledImage:
-    """Cut boxes at the frame, and drop those that repeat or have no area."""
-    boxes = image.boxes.clipped(image.size)
-    boxes = boxes[np.unique(np.column_stack([boxes.xyxy, boxes.labels]), axis=0, return_index=True)[1]]
-    return replace(image, boxes=boxes[sides(boxes.xyxy).min(1) > 0], objects=(), shares=())
+    @property
+    def _workers(self) -> int:
+        if self.workers is None and self.trainer and self._on_gpu:
+            return min(MOST_WORKERS, max(1, cores() // self.trainer.num_devices - 1))
+        return self.workers or 0

@@ -5,10 +5,11 @@ import numpy as np
 from penet.core.arrays import Floats, Pixels
 from penet.core.boxes import Boxes, areas, centres
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
-from penet.data_modules.stream import CropStream, Held, Window
+from penet.data_modules.stream import CropDataset, Held, Window
+from penet.detection.batches import CropBatch
 from penet.detection.chips import cluster_chips
-from penet.detection.mrm import Paster
-from penet.detection.recipe import Recipe
+from penet.detection.mrm import CopyPaste
+from penet.detection.recipe import SamplingRecipe
 from penet.detection.spec import Spec
 from penet.detection.targets import draw_targets
 
@@ -17,13 +18,20 @@ OVERVIEW = 0.12  # the share of FPEN's crops at the overview's zoom
 LEAST_SHOWN = 0.5  # an object with less than this share in the crop becomes an ignored region
 
 
-class Crops(CropStream):
-    """Yields a crop and the fields of its `Targets`. Crops are aimed at objects, rare classes first."""
+class Crops(CropDataset):
+    """Crops are aimed at objects, rare classes first."""
 
     def __init__(
-        self, labels: LabelSet, spec: Spec, recipe: Recipe, seed: tuple[int, ...], paster: Paster | None = None
+        self,
+        labels: LabelSet,
+        spec: Spec,
+        recipe: SamplingRecipe,
+        seed: tuple[int, ...],
+        copy_paste: CopyPaste | None = None,
     ) -> None:
-        self.recipe, self.paster, self.channels = recipe, paster, spec.channels
+        self.recipe = recipe
+        self.copy_paste = copy_paste
+        self.channels = spec.channels
         counts = np.bincount(np.concatenate([image.boxes.labels for image in labels.images]))
         self.appeal = np.maximum(counts, 1.0) ** -recipe.balance
         wealth = np.sqrt([self.appeal[image.boxes.labels].sum() for image in labels.images])
@@ -32,19 +40,21 @@ class Crops(CropStream):
     def prepare(self, image: LabelledImage, photo: Pixels, rng: np.random.Generator) -> Held:
         # Pasted objects draw no crops to themselves: the real ones would be seen less.
         appeal = np.cumsum(self.appeal[image.boxes.labels])
-        return Held(*(self.paster(image, photo, rng) if self.paster else (image, photo)), appeal)
+        return Held(*(self.copy_paste(image, photo, rng) if self.copy_paste else (image, photo)), appeal)
 
-    def sample(self, held: Held, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    def sample(self, held: Held, rng: np.random.Generator) -> CropBatch[np.ndarray]:
         pixels, objects, ignored = self.cut(held, rng)
         if self.spec.network == "cpen":
             objects = cluster_chips(objects.xyxy, self.spec, self.recipe.cluster, self.recipe.merge_share)
             ignored = Boxes.of(ignored.xyxy, ANY_CLASS)
-        centernet = self.recipe.box_loss == "l1"
-        return pixels, *draw_targets(objects, ignored, self.channels, len(pixels), self.spec.stride, centernet)
+        targets = draw_targets(objects, ignored, self.channels, len(pixels), self.spec.stride, not self.spec.voting)
+        return CropBatch(pixels, *targets)
 
     def cut(self, held: Held, rng: np.random.Generator) -> tuple[Pixels, Boxes, Boxes]:
         """One crop, grey where the photo is smaller, with its objects and its ignored regions."""
-        side, image, regions = self.spec.scale.crop, held.image, held.image.regions
+        side = self.spec.scale.crop
+        image = held.image
+        regions = image.regions
         zoom = self.spec.scale.overview if rng.random() < OVERVIEW else self.spec.zoom
         zoom *= self.recipe.zoom_jitter ** rng.uniform(-1, 1)
         window = Window.at(held, self._aim(held, side / zoom, rng), zoom, side, rng.random() < 0.5)

@@ -1,41 +1,34 @@
 """MRM as a Lightning callback."""
 
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 from lightning import Callback, LightningModule, Trainer
 
-from penet.core.arrays import Mask
-from penet.core.labelled import LabelledImage
+from penet.core.errors import UserError
 from penet.data_modules.base import DetectionDataModule
-from penet.datasets.masks import masks_for, read_mask
-from penet.detection.mrm import Paster
+from penet.detection.mrm import CopyPaste
 
 
 class MRM(Callback):
-    """Makes the trainer's `DetectionDataModule` paste rare objects onto the road in its training photos.
+    """The paper's mask resampling module: pastes rare objects onto the road in the DataModule's training photos.
 
-    The pool is attached in `setup`: Lightning starts the loader's workers, which copy the data set, before any epoch's
-    hooks. Every rank builds the same pool. Photos with no mask in `masks` use the ground around their vehicles.
+    Args:
+        pastes: How many go into each photo.
+        masks: A folder of road masks. A photo with none uses the ground around its vehicles.
     """
 
-    def __init__(self, pastes: int = 5, masks: Path | None = None) -> None:
-        self.pastes, self.masks = pastes, masks
+    def __init__(self, pastes: int = 5, masks: str | Path | None = None) -> None:
+        self.pastes = pastes
+        self.masks = Path(masks) if masks else None
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
-        self.attach(trainer.datamodule)  # type: ignore[attr-defined]
+        """Here, because Lightning starts the loader's workers, which copy the data set, before any epoch's hooks."""
+        if stage != "fit":
+            return
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        if not isinstance(data, DetectionDataModule):
+            raise UserError("MRM needs the DataModule, not its loaders. Pass it as in trainer.fit(module, data).")
+        self.attach(data)
 
-    def attach(self, data: DetectionDataModule) -> Paster:
-        if data.paster is None:
-            files = masks_for(data.train_set.images, self.masks) if self.masks else {}
-            data.paster = Paster(data.train_set, data.spec.scale.zoom, self.pastes, partial(_road, files))
-        return data.paster
-
-
-def _road(files: dict[Path, Path], image: LabelledImage) -> Mask | None:
-    if image.path not in files:
-        return None
-    mask = read_mask(files[image.path])
-    step = max(mask.shape) // 1000 + 1
-    return np.ascontiguousarray(mask[::step, ::step])
+    def attach(self, data: DetectionDataModule) -> CopyPaste:
+        return data.paste(self.pastes, self.masks)

@@ -1,6 +1,7 @@
-"""An endless stream of crops from a changing handful of decoded photos."""
+"""Random crops from a changing handful of decoded photos."""
 
 import math
+import os
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +9,12 @@ from typing import Any
 
 import cv2
 import numpy as np
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import Dataset, get_worker_info
 
 from penet.core.arrays import Floats, Pixels
-from penet.core.images import PADDING, read_upright, resize, size_of, zoomed
+from penet.core.images import read_upright, resize, size_of, zoomed
 from penet.core.labelled import LabelledImage
+from penet.core.pixels import PADDING
 from penet.data_modules.transforms import Relighting
 from penet.detection.chips import recentre
 from penet.detection.spec import Spec
@@ -59,11 +61,16 @@ class Window:
         return np.asarray(cv2.copyMakeBorder(pixels, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(fill,) * 3))
 
 
-class CropStream(IterableDataset[tuple[Any, ...]]):
-    """Yields a crop and its targets. Each `seed` and each loader worker draws its own."""
+class CropDataset(Dataset[tuple[Any, ...]]):
+    """Each item is a new random crop with its targets. A process draws its own series, seeded by its first index."""
 
     def __init__(self, images: tuple[LabelledImage, ...], odds: Floats, spec: Spec, seed: tuple[int, ...]) -> None:
-        self.images, self.odds, self.spec, self.seed = images, odds / odds.sum(), spec, seed
+        self.images = images
+        self.odds = odds / odds.sum()
+        self.spec = spec
+        self.seed = seed
+        self.length = len(images)  # of an epoch
+        self._streams: dict[int, Iterator[tuple[Any, ...]]] = {}  # by process
         # A set that fits is decoded only once. A JPEG may come back at up to twice the size that was asked for.
         self._fits = 3 * sum(math.prod(zoomed(image.size, min(1, 2 * spec.zoom))) for image in images) <= 2 * MOST_BYTES
         self._decoded: dict[int, Pixels] = {}
@@ -72,7 +79,8 @@ class CropStream(IterableDataset[tuple[Any, ...]]):
     def prepare(self, image: LabelledImage, photo: Pixels, rng: np.random.Generator) -> Held: ...
 
     @abstractmethod
-    def sample(self, held: Held, rng: np.random.Generator) -> tuple[Any, ...]: ...
+    def sample(self, held: Held, rng: np.random.Generator) -> Any:
+        """A named tuple whose first field is the pixels."""
 
     def hold(self, rng: np.random.Generator) -> Held:
         image = self.images[rng.choice(len(self.images), p=self.odds)]
@@ -84,19 +92,31 @@ class CropStream(IterableDataset[tuple[Any, ...]]):
         held.crops_left = min(max(math.prod(size) // self.spec.scale.crop**2, 4), MOST_CROPS_A_PHOTO)
         return held
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        worker = get_worker_info()
-        if worker:
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        if index >= self.length:
+            raise IndexError(index)
+        if os.getpid() not in self._streams:  # no two workers or ranks are given the same index
+            self._streams[os.getpid()] = self.stream(index)
+        return next(self._streams[os.getpid()])
+
+    def stream(self, number: int = 0) -> Iterator[tuple[Any, ...]]:
+        """An endless series. It goes on through the epochs, so that no photo is decoded again on their account."""
+        if get_worker_info():
             cv2.setNumThreads(0)
-        rng = np.random.default_rng([*self.seed, worker.id if worker else 0])
-        relight, pool, weight = Relighting(int(rng.integers(2**31))), list[Held](), 0
+        rng = np.random.default_rng([*self.seed, number])
+        relight = Relighting(int(rng.integers(2**31)))
+        pool: list[Held] = []
+        weight = 0
         while True:
             if len(pool) < MOST_PHOTOS and weight < MOST_BYTES:
                 pool.append(self.hold(rng))
                 weight += pool[-1].photo.nbytes
             held = pool[index := int(rng.integers(len(pool)))]
-            pixels, *targets = self.sample(held, rng)
+            crop = self.sample(held, rng)
             held.crops_left -= 1
             if not held.crops_left:
                 weight -= pool.pop(index).photo.nbytes
-            yield relight(pixels), *targets
+            yield type(crop)(relight(crop[0]), *crop[1:])

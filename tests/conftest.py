@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shutil
@@ -16,7 +17,7 @@ from wandb.proto import wandb_internal_pb2
 
 from penet.cli import main
 from penet.formats import coco
-from penet.survey.comparison import match
+from penet.survey.labelling.comparison import match
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +25,11 @@ settings.load_profile("seeded")
 # A network small enough to learn coloured squares in seconds, with nothing to download.
 TINY = ["recipe.backbone=test_resnet", "recipe.pretrained=false", "recipe.width=16", "recipe.chip=96", "recipe.zoom=1"]
 TINY += ["recipe.batch_size=8", "recipe.overview=200"]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not importlib.import_module("torch").cuda.is_available():
+        pytest.skip("no GPU here")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -156,8 +162,13 @@ def wandb_log():
         run = next(record.run for record in found if record.HasField("run"))
         return SimpleNamespace(
             id=run.run_id,
-            config={item.key: json.loads(item.value_json) for item in run.config.update},
+            config={
+                item.key: json.loads(item.value_json)
+                for item in (*run.config.update, *(item for record in found for item in record.config.update))
+            },
             keys={item.key or item.nested_key[0] for record in found for item in record.history.item},
+            steps=[record.history.step.num for record in found if record.HasField("history")],
+            status=next((record.exit.exit_code for record in found if record.HasField("exit")), None),
             artifacts={
                 record.artifact.type: [entry.path for entry in record.artifact.manifest.contents]
                 for record in found

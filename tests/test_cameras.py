@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from penet.core.errors import UserError
-from penet.survey.camera import Camera, Flight, Lens, Shutter, moved
 from penet.survey.cameras import pix4d, read_project
-from penet.survey.views import box_in_frame
+from penet.survey.cameras.camera import Camera, Flight, Lens, Shutter, moved
+from penet.survey.labelling.views import box_in_frame
 
 WIDE = Lens((5472, 3648), (3651.5, 3650.0), (2722.4, 1835.9), (-0.267, 0.112, -0.033), (0.0009, -0.0003))
 

@@ -14,10 +14,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from penet.core.errors import UserError
+from penet.geo.frames import FOOT, Frame
 from penet.survey import clouds
 from penet.survey.cameras import pix4d, read_project
-from penet.survey.frames import FOOT, Frame
-from penet.survey.scan import Scan
+from penet.survey.clouds.scan import Scan
 
 US_FOOT = 1200 / 3937
 POLISH_FEET = CRS("+proj=tmerc +lon_0=19 +k=0.9993 +x_0=500000 +y_0=-5300000 +ellps=GRS80 +units=ft +type=crs")

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from penet import config
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.images import read_image
@@ -93,7 +92,7 @@ def test_coco_layouts_with_a_file_for_each_split(tmp_path, file, photos):
 
 def test_one_coco_file_is_divided_without_overlap(tmp_path):
     (tmp_path / "set.json").write_text(json.dumps(coco_set([f"{n}.jpg" for n in range(10)])))
-    source = config.option(Coco, "data", "coco", root=tmp_path)
+    source = Coco(root=tmp_path)
     names = {split: [image.name for image in source.load(split).images] for split in ("train", "val", "all")}
     assert names["val"] == ["8.jpg", "9.jpg"]
     assert names["train"] + names["val"] == names["all"]
@@ -172,9 +171,9 @@ def test_a_stored_split_keeps_every_object_in_one_part(count, reach):
 
 def test_a_set_with_a_stored_split_uses_it_unless_a_share_is_given(labelled, load):
     stored = {image["file_name"]: image["split"] for image in load(labelled / "annotations.json")["images"]}
-    source = config.option(Coco, "data", "coco", root=labelled)
+    source = Coco(root=labelled)
     assert {image.name: split for split in ("train", "val", "test") for image in source.load(split).images} == stored
-    source = config.option(Coco, "data", "coco", root=labelled, val_share=0.4)
+    source = Coco(root=labelled, val_share=0.4)
     assert len(labelled_objects(source.load("val"))) == 3
     assert len(source.load("train").images) + len(source.load("val").images) == len(stored)
 
@@ -190,7 +189,7 @@ def test_the_railway_set_equals_that_of_penet_labels(survey, labelled):
 
 @pytest.mark.parametrize("zoom", [0.4, 1.0, 1.7])
 def test_boxes_stay_on_their_objects_through_cropping_and_augmentation(squares, zoom):
-    data = VisDroneDataModule("fpen", config.option(Recipe, "recipe", "fast", zoom=zoom, chip=192), root=squares)
+    data = VisDroneDataModule("fpen", Recipe.preset("fast", zoom=zoom, chip=192), root=squares)
     images, heat, *_ = next(iter(data.train_dataloader()))
     for label, channel in (("car", 0), ("pedestrian", 1)):
         batch, row, column = (heat[..., visdrone.TAXONOMY.names.index(label)] == 1).nonzero(as_tuple=True)
@@ -199,7 +198,7 @@ def test_boxes_stay_on_their_objects_through_cropping_and_augmentation(squares, 
 
 
 def test_ignored_regions_reach_the_crop_with_their_class(squares):
-    recipe = config.option(Recipe, "recipe", "fast", zoom=0.5, crop=256)
+    recipe = Recipe.preset("fast", zoom=0.5, crop=256)
     data = VisDroneDataModule("fpen", recipe, root=squares)
     image = replace(data.train_set.images[0], ignored=Boxes(np.array([[0.0, 0, 99, 99]]), np.array([3])))
     crops, rng = Crops(data.train_set, data.spec, data.recipe, (0,)), np.random.default_rng(0)
@@ -212,4 +211,4 @@ def test_the_loader_holds_a_bounded_weight_of_photos(squares, monkeypatch):
     crops, held = VisDroneDataModule("fpen", root=squares).crops((0,)), weakref.WeakSet()
     hold = crops.hold
     monkeypatch.setattr(crops, "hold", lambda rng: held.add(one := hold(rng)) or one)
-    assert 3 <= max(len(held) for _ in islice(crops, 200)) <= 4
+    assert 3 <= max(len(held) for _ in islice(crops.stream(), 200)) <= 4

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from torchvision.ops import batched_nms
 
-from penet import config
 from penet.core.boxes import Boxes, centres, grown, share_inside, sides
 from penet.core.images import size_of, turned
 from penet.core.labelled import LabelledImage, LabelSet
@@ -113,7 +112,7 @@ def test_a_large_objects_chip_needs_half_the_score(chip_score, close, far):
         return where[scores > least], np.tile([-8.0, -8, 8, 8], ((scores > least).sum(), 1)), scores[scores > least]
 
     spec = Spec("cpen", "", 16, 8, 8, False, Taxonomy.flat("ab"), Scale(1, 0.33, 192, 128), fitted=True)
-    tuning = stages.Tuning(chip_score=chip_score)
+    tuning = stages.InferenceConfig(chip_score=chip_score)
     chips = stages.propose_chips(Network(spec, graph, 16), picture(TRUTH), (900, 600), tuning)
     assert (len(chips.close), len(chips.far)) == (close, far)
 
@@ -123,7 +122,7 @@ def test_a_large_objects_chip_needs_half_the_score(chip_score, close, far):
 def test_every_object_is_found_once_and_whole(monkeypatch, zoom, chips):
     monkeypatch.setattr(stages, "WINDOW", 420)
     network = perfect(Scale(zoom, 0.25, 192, 128))
-    found = stages.detect_objects(network, picture(TRUTH), (900, 600), stages.Tuning(), chips)
+    found = stages.detect_objects(network, picture(TRUTH), (900, 600), stages.InferenceConfig(), chips)
     np.testing.assert_allclose(in_order(found.xyxy), TRUTH, atol=2.1)
 
 
@@ -134,22 +133,22 @@ def test_a_crowd_in_packed_chips_comes_back_object_by_object(seed):
     truth = np.hstack([20 * cells, 20 * cells + 17])  # neighbours 3 px apart, and often more than 500
     chips = stages.Chips(grown(truth, 12.0), np.zeros((0, 4)))
     network, pixels = perfect(Scale(1, 0.5, 192, 128)), picture(truth, (2000, 1200))
-    found = stages.detect_objects(network, pixels, (2000, 1200), stages.Tuning(), chips)
+    found = stages.detect_objects(network, pixels, (2000, 1200), stages.InferenceConfig(), chips)
     np.testing.assert_allclose(in_order(found.xyxy), in_order(truth))
 
 
 @given(seeds)
-def test_windows_hold_their_chips_and_lie_apart_on_their_sheets(seed):
+def test_windows_hold_their_chips_and_lie_apart_on_their_canvases(seed):
     chips = random_boxes(seed, most=300, extent=3000).clipped((3010, 2500)).xyxy
     if not len(chips := chips[sides(chips).min(1) > 0]):
         return
     windows = packing.enclose(chips, (3010, 2500))
     assert (share_inside(chips[:, None], windows).max(1) > 0.9999).all()
-    sheets = packing.pack(windows)
-    assert sorted(np.concatenate([sheet.members for sheet in sheets])) == list(range(len(windows)))
-    for sheet in sheets:
-        placed = np.hstack([sheet.corners, sheet.corners + sides(windows[sheet.members])])
-        assert (placed[:, 2:] <= sheet.size).all()
+    canvases = packing.pack(windows)
+    assert sorted(np.concatenate([canvas.members for canvas in canvases])) == list(range(len(windows)))
+    for canvas in canvases:
+        placed = np.hstack([canvas.corners, canvas.corners + sides(windows[canvas.members])])
+        assert (placed[:, 2:] <= canvas.size).all()
         assert covered_area(placed) == sides(placed).prod(1).sum()
 
 
@@ -158,7 +157,9 @@ def test_the_papers_fusion_joins_halves_and_keeps_its_caps():
     chips, scale = stages.Chips(np.array([[0.0, 0, 192, 192], [192, 0, 384, 192]])), Scale(1, 1, 192, 128)
 
     def detect(**caps):
-        return stages.detect_objects(perfect(scale, **caps), picture(truth), (900, 600), stages.Tuning(), chips)
+        return stages.detect_objects(
+            perfect(scale, **caps), picture(truth), (900, 600), stages.InferenceConfig(), chips
+        )
 
     np.testing.assert_allclose(in_order(detect().xyxy), in_order(truth))
     assert (len(detect(most_in_chip=3)), len(detect(most_objects=2))) == (3, 2)
@@ -195,6 +196,6 @@ def test_ignored_cells_are_not_counted_except_around_a_labelled_object():
 )
 def test_sizes_follow_the_boxes(box, photo, zooms):
     image = LabelledImage(1, "a", None, photo, Boxes(np.array([[0.0, 0, *box]]), np.zeros(1, int)))
-    scale = fit_scale(LabelSet(Taxonomy.flat("a"), (image,)), config.option(Recipe, "recipe", "fast"))
+    scale = fit_scale(LabelSet(Taxonomy.flat("a"), (image,)), Recipe.preset("fast"))
     assert zooms[0] < scale.zoom < zooms[1]
     assert max(box) * scale.zoom < scale.crop

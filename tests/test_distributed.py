@@ -55,9 +55,9 @@ def test_ranks_share_out_a_folder_with_the_same_result(torchrun, trained, square
     assert load(run / "detections.json")["annotations"] == alone["annotations"] != []
 
 
-def test_ranks_draw_different_crops(squares):
+def test_ranks_and_workers_draw_different_crops(squares):
     data = VisDroneDataModule("fpen", root=squares)
-    first, again, other = (next(iter(data.crops((0, rank, 0))))[0] for rank in (0, 0, 1))
+    first, again, other = (data.crops((0,))[index].images for index in (0, 0, 1))
     assert (first == again).all()
     assert (first != other).any()
 
@@ -88,5 +88,5 @@ def test_a_killed_run_resumes_with_all_its_state(command, words, penet, wandb_lo
     steps = before["global_step"] + 3
     after = torch.load(penet(*words, f"steps={steps}", out=tmp_path) / "last.ckpt")
     assert after["optimizer_states"][0]["state"][0]["step"] == after["averaging_state"]["n_averaged"] == steps
-    assert after["callbacks"]["Budget"]["seconds"] > before["callbacks"]["Budget"]["seconds"]
-    assert wandb_log(tmp_path).id == before["callbacks"]["Keeper"]["identity"]["run"]
+    assert after["callbacks"]["Timer"]["time_elapsed"]["train"] > before["callbacks"]["Timer"]["time_elapsed"]["train"]
+    assert wandb_log(tmp_path).id == before["callbacks"]["RunFiles"]["run"]

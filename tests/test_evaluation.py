@@ -78,7 +78,7 @@ def test_coverage_weighs_objects_held_against_area_taken():
 @pytest.fixture
 def perfect(squares):
     """detections.json for the val squares, with image and category ids of its own."""
-    content = coco.to_dict(config.option(VisDrone, "data", "visdrone", root=squares).load("val"))
+    content = coco.to_dict(VisDrone(root=squares).load("val"))
     for record in content["images"] + content["categories"]:
         record["id"] += 50
     for record in content["annotations"]:

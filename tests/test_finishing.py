@@ -48,7 +48,7 @@ def test_a_cpen_with_no_chip_score_hides_nothing(trained, squares, monkeypatch, 
     monkeypatch.setattr("penet.inference.detector.SMALL_VIEW", 0)
     content = checkpoint.read(trained["cpen"] / "best.ckpt")
     content["penet"]["threshold"] = None
-    content["state_dict"]["network.head.bias"][:-4] -= 20  # as in a CPEN that has learnt little yet
+    content["state_dict"]["network.head.output.bias"][:-4] -= 20  # as in a CPEN that has learnt little yet
     checkpoint.write(tmp_path / "cpen.ckpt", content)
     photo, fpen = read_image(next(squares.rglob("*.jpg"))), trained["fpen"] / "best.ckpt"
     guided, alone = (Detector.load(fpen, cpen, runtime="torch")(photo) for cpen in (tmp_path / "cpen.ckpt", None))

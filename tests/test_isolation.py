@@ -4,12 +4,12 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from penet.survey.finding import search_area
+from penet.survey.clouds.occupancy import Occupancy, Sight, fixed_point
 from penet.survey.isolation import auto, ground, paper
 from penet.survey.isolation.sites import NotFound, Site, within
-from penet.survey.marks import Mark
-from penet.survey.occupancy import Occupancy, Sight, fixed_point
-from penet.survey.views import View, label_photo
+from penet.survey.labelling.finding import search_area
+from penet.survey.labelling.marks import Mark
+from penet.survey.labelling.views import View, label_photo
 
 ORIGIN = np.zeros(3)
 

@@ -16,9 +16,9 @@ from scipy.spatial import KDTree
 
 from penet.core.boxes import Boxes, bounds
 from penet.formats import coco
-from penet.survey.camera import Shutter
 from penet.survey.cameras import read_project
-from penet.survey.comparison import match
+from penet.survey.cameras.camera import Shutter
+from penet.survey.labelling.comparison import match
 from penet.survey.locating.objects import locate
 from penet.survey.locating.sightings import Sightings
 from penet.survey.simulation.flight import LENS

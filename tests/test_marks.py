@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from pyproj import CRS, Transformer
 
 from penet.core.errors import UserError
+from penet.geo.frames import parse_frame
 from penet.survey.clouds import Tile
-from penet.survey.frames import parse_frame
-from penet.survey.marks import read_marks
-from penet.survey.reconcile import Reconciled
+from penet.survey.georeference.reconcile import Reconciled
+from penet.survey.labelling.marks import read_marks
 
 POLAND = CRS.from_epsg(2180)  # its axes are northing first
 X, Y = 492700.25, 321099.5

@@ -10,7 +10,7 @@ from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.data_modules import MRM, UAVDTDataModule, VisDroneDataModule
 from penet.datasets.masks import read_mask
-from penet.detection.mrm import Paster
+from penet.detection.mrm import CopyPaste
 
 HORIZON = 150
 
@@ -35,9 +35,9 @@ def street(tmp_path_factory):
 def test_rare_objects_land_on_free_road_at_its_scale(street, seed, masked):
     road = np.zeros((120, 160), bool)
     road[HORIZON // 4 + 1 :, 80:] = True
-    (image,), paster = street.images, Paster(street, 1, 5, lambda _: road if masked else None)
+    (image,), copy_paste = street.images, CopyPaste(street, 1, 5, lambda _: road if masked else None)
     photo = read_image(image.path)
-    pasted, pixels = paster(image, photo, np.random.default_rng(seed))
+    pasted, pixels = copy_paste(image, photo, np.random.default_rng(seed))
     new = pasted.boxes[len(image.boxes) :]
     assert new.labels.tolist() == [1] * 5
     assert (np.count_nonzero(intersection(new.xyxy[:, None], pasted.regions.xyxy), axis=1) == 1).all()

@@ -20,5 +20,8 @@ def test_a_notebook_is_stored_clean_and_draws_its_pictures(path, tiny, folder):
     for cell in code:
         if cell.source.startswith("training = "):
             cell.source = f"training = {[*tiny, 'steps=3', 'logger.mode=disabled']}"
+        if cell.source.startswith("recipe, steps = "):
+            changes = dict(word.removeprefix("recipe.").split("=") for word in tiny)
+            cell.source = f"recipe, steps = Recipe.preset(hierarchy=True, **{changes}), 3"
     nbclient.execute(notebook, cwd=folder, timeout=300)
     assert any("image/png" in output.get("data", {}) for cell in code for output in cell.outputs)

@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from penet import config
 from penet.core.boxes import Boxes
 from penet.data_modules import UAVDTDataModule, VisDroneDataModule
 from penet.detection.recipe import Recipe
 from penet.detection.targets import centernet_radius, draw_targets
 from penet.models.losses import focal_loss, size_and_offset_losses
-from penet.training.budget import rate_factor
+from penet.models.schedule import rate_factor
 
-PAPER = config.option(Recipe, "recipe", "paper")
+PAPER = Recipe.preset("paper")
 
 
 def test_the_settings():
@@ -47,7 +46,7 @@ def test_centernets_targets():
 def test_the_losses():
     chance, heat = torch.tensor([0.7, 0.4]), torch.tensor([1, 0.5])
     expected = -(0.3**2) * np.log(0.7) - 0.5**4 * 0.4**2 * np.log(0.6)
-    assert float(focal_loss(chance.logit(), heat, torch.ones(2))) == pytest.approx(expected, rel=1e-4)
+    assert float(focal_loss(chance.logit(), heat).sum()) == pytest.approx(expected, rel=1e-4)
     size, offset = size_and_offset_losses(torch.tensor([[0.0, 0, 16, 8]]), torch.tensor([[0.0, 0, 8, 8]]), 4)
     assert (float(size), float(offset)) == (1, 0.5)
 
@@ -60,3 +59,10 @@ def test_the_recipe_trains_and_predicts(penet, squares, tiny, load, tmp_path, re
         "predict", f"source={next(squares.rglob('*.jpg'))}", *files, "min_score=0", "chip_score=0", out=tmp_path / "out"
     )
     assert 0 < len(load(found / "detections.json")["annotations"]) <= (500 if recipe == "paper" else 10**5)
+
+
+def test_the_papers_recipe_learns(penet, squares, tiny, load, tmp_path):
+    """With a higher rate, which stands in for its 200 epochs."""
+    words = "recipe=paper", f"data.root={squares}", *tiny, "recipe.crop=64", "recipe.depth=8", "logger.mode=disabled"
+    out = penet("train", "fpen", *words, "recipe.learning_rate=0.01", "steps=400", "devices=1", out=tmp_path)
+    assert load(out / "metrics.json")["AP50"] > 60

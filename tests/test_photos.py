@@ -7,8 +7,8 @@ from PIL import Image, ImageOps
 
 from penet.core.errors import UserError
 from penet.core.images import read_image, untagged
-from penet.survey.camera import Camera, Lens
-from penet.survey.photos import match_photos
+from penet.survey.cameras.camera import Camera, Lens
+from penet.survey.cameras.photos import match_photos
 
 LENS = Lens((600, 400), (500, 505), (290, 210), (-0.2, 0.1, 0), (0.01, -0.005))
 POINT = np.array([[0.3, 0.2, 1.0]])

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -13,13 +14,14 @@ import rasterio
 import shapely
 from PIL import Image
 
-from penet import Detector, UserError, config
+from penet import Detector, UserError
 from penet.cli import main
-from penet.core.boxes import iou
+from penet.core.boxes import areas, iou
 from penet.core.images import read_image
 from penet.datasets.visdrone import VisDrone
 from penet.formats import coco, yolo
-from penet.inference import bundle, mosaic, runtimes
+from penet.inference import bundle, openvino_runtime
+from penet.inference.sources import mosaic
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,7 @@ def detector(trained):
 
 @pytest.fixture(scope="module")
 def photos(squares):
-    return config.option(VisDrone, "data", "visdrone", root=squares).load("val").images
+    return VisDrone(root=squares).load("val").images
 
 
 def assert_same(found, expected, least=0.6):
@@ -74,15 +76,37 @@ def test_a_rotated_photo_is_seen_upright_and_boxed_as_stored(detector, photos, t
         assert stored[y1:y2, x1:x2].max(-1).mean() > 190
 
 
-def test_every_runtime_agrees(trained, photos):
+def test_every_runtime_agrees_with_cpen_in_use(trained, photos):
+    pixels = np.tile(read_image(photos[1].path), (3, 2, 1))
+
     def boxes(**settings):
-        found = Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen")), **settings)(photos[1].path)
-        return found.xyxy[:4]
+        detector = Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen")), **settings)
+        assert 0 < areas(detector.chips(pixels).xyxy).sum() < pixels[..., 0].size / 2
+        return detector(pixels).xyxy[:24]
 
     exact = boxes(runtime="torch", precision="full")
     assert_same(boxes(runtime="openvino", precision="full"), exact, 0.999)
-    assert_same(boxes(runtime="openvino", precision="half"), exact, 0.9)
-    assert_same(boxes(runtime="openvino"), exact, 0.85)
+    assert_same(boxes(runtime="openvino", precision="half"), exact, 0.85)
+    assert_same(boxes(runtime="openvino"), exact, 0.8)
+
+
+@pytest.mark.parametrize(("settings", "zoom"), [({}, 1), ({"closer": 2}, 2), ({"preset": "fast"}, 0.7)])
+def test_closer_and_the_fast_preset_set_what_fpen_sees(trained, photos, settings, zoom):
+    detector = Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen")), **settings)
+    widths, graph = [], detector.fpen.graph
+    detector.fpen = replace(
+        detector.fpen, graph=lambda images, least: widths.append(images.shape[2]) or graph(images, least)
+    )
+    detector(photos[0].path)
+    assert max(widths) == pytest.approx(390 * zoom, abs=16)
+    assert detector.config.chip_score == pytest.approx(0.33 if "preset" in settings else 0.3)
+
+
+def test_closer_finds_objects_that_are_smaller_than_in_training(trained, photos):
+    small = cv2.resize(read_image(photos[0].path), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    plain, closer = (Detector.load(trained["fpen"] / "best.ckpt", closer=factor)(small) for factor in (1, 4))
+    assert_same(4 * closer.xyxy[:4], photos[0].boxes.xyxy)
+    assert closer.scores[:4].sum() > 1.5 * plain.scores[:4].sum()
 
 
 def test_a_cpen_that_has_learnt_little_costs_no_objects(penet, trained, squares, tiny, detector, photos, tmp_path):
@@ -91,7 +115,7 @@ def test_a_cpen_that_has_learnt_little_costs_no_objects(penet, trained, squares,
     large = np.tile(read_image(photos[0].path), (3, 2, 1))
     np.testing.assert_array_equal(guided(large).xyxy, detector(large).xyxy)
     assert guided.chips(large).xyxy.tolist() == [[0, 0, *large.shape[1::-1]]]
-    assert Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen"))).tuning.chip_score == 0.3
+    assert Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen"))).config.chip_score == 0.3
 
 
 def test_int8_stays_near_floating_point(trained, photos):
@@ -103,7 +127,9 @@ def test_int8_stays_near_floating_point(trained, photos):
         read_image(photos[0].path)[None, :240, :384],
     )
     model = to_model(network, input_ranges(network, torch.tensor(images)))
-    full, small = (runtimes.on_openvino(model, kind).find(images.copy(), 0.05)[0][:4] for kind in ("full", "int8"))
+    full, small = (
+        openvino_runtime.on_openvino(model, kind).find(images.copy(), 0.05)[0][:4] for kind in ("full", "int8")
+    )
     assert len(model.int8) < len(model.onnx)
     assert_same(small.xyxy, full.xyxy, 0.85)
 
@@ -163,7 +189,7 @@ def test_paired_weights_do_not_overflow_at_the_brightest_input(channels, kernel)
         [numpy_helper.from_array(value, name) for name, value in tensors.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
-    core, small = runtimes._core(), quantized(model, [[0, 1], [0, 1]], paired=True)
+    core, small = openvino_runtime._core(), quantized(model, [[0, 1], [0, 1]], paired=True)
     run = core.compile_model(core.read_model(small), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     sums = run(np.ones((1, channels, 16, 16), np.float32))[0][0, :, 0, 0]
     np.testing.assert_allclose(sums, weights.sum((1, 2, 3)), rtol=0.01)

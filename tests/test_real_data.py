@@ -15,12 +15,12 @@ from scipy.spatial import KDTree
 from penet.core.errors import UserError
 from penet.datasets.masks import photos_with_masks, read_mask
 from penet.formats import visdrone
+from penet.geo.frames import convert, parse_frame
 from penet.survey import clouds
-from penet.survey.camera import moved
 from penet.survey.cameras import read_project
+from penet.survey.cameras.camera import moved
 from penet.survey.cameras.documents import zipped_xml
 from penet.survey.cameras.project import from_opk
-from penet.survey.frames import convert, parse_frame
 from penet.survey.isolation import auto, ground
 from penet.survey.isolation.sites import Site, within
 

@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from penet import config
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.images import read_image
@@ -27,7 +26,7 @@ from penet.formats import uavdt, yolo
 
 
 def test_uavdt_is_split_by_sequence_and_strided_for_training(sequences):
-    source = config.option(Uavdt, "data", "uavdt", root=sequences, stride=2)
+    source = Uavdt(root=sequences, stride=2)
     groups = {split: {image.group for image in source.load(split).images} for split in ("train", "val", "test")}
     assert groups == {"train": {"M0101", "M0202"}, "val": {"M0201"}, "test": {"M0203"}}
     first = source.load("train").images[0]
@@ -42,7 +41,7 @@ def test_uavdt_follows_its_attribute_folders_and_says_what_it_lacks(sequences, t
     root = shutil.copytree(sequences, tmp_path / "set")
     (root / "M_attr/test").mkdir(parents=True)
     (root / "M_attr/test/M0101 _attr.txt").touch()
-    assert {i.group for i in config.option(Uavdt, "data", "uavdt", root=root).load("test").images} == {"M0101", "M0203"}
+    assert {i.group for i in Uavdt(root=root).load("test").images} == {"M0101", "M0203"}
     shutil.rmtree(root / "UAV-benchmark-M")
     with pytest.raises(UserError, match=r"lacks the frames.*sites\.google\.com"):
         _ = UAVDTDataModule("fpen", root=root, stride=1).train_set
@@ -90,7 +89,7 @@ def test_yolo_layouts_with_polygons_and_rotated_photos(tmp_path, file, text):
 
 
 def test_a_set_teaches_nothing_about_classes_that_it_does_not_label(squares, sequences):
-    recipe = config.option(Recipe, "recipe", "fast", hierarchy=True, crop=512, zoom=1)
+    recipe = Recipe.preset("fast", hierarchy=True, crop=512, zoom=1)
     data = JointDataModule("fpen", recipe, sets=f"visdrone:{squares},uavdt:{sequences}")
     crops, rng, maps = data.crops((0,)), np.random.default_rng(0), data.spec.map_names
     frame = next(image for image in data.train_set.images if image.group == "M0202")
@@ -138,7 +137,7 @@ def server(squares):
 
     site = HTTPServer(("127.0.0.1", 0), Handler)
     site.content, site.starts, site.cuts = content.getvalue(), [], 0
-    site.source = config.option(VisDrone, "data", "visdrone", url=f"http://127.0.0.1:{site.server_port}")
+    site.source = VisDrone(url=f"http://127.0.0.1:{site.server_port}")
     threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
     yield site
     site.shutdown()

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-from penet import config
 from penet.data_modules import CocoDataModule, JointDataModule, VisDroneDataModule
 from penet.datasets.visdrone import VisDrone
 from penet.datasets.yolo import Yolo
@@ -20,7 +19,7 @@ def names(labels):
 
 @pytest.fixture
 def train(squares):
-    return config.option(VisDrone, "data", "visdrone", root=squares).load("train")
+    return VisDrone(root=squares).load("train")
 
 
 @pytest.mark.parametrize("name", ["instances_val.json", "test_site.json"])
@@ -46,7 +45,7 @@ def test_a_copy_of_a_val_photo_is_not_trained_on(squares, tmp_path):
 
 def test_sets_that_overlap_are_joined_without_a_leak(squares, sequences):
     data = JointDataModule("fpen", sets=f"visdrone:{squares},uavdt:{sequences}")
-    trained, validated = ({image.path.read_bytes() for image in side.images} for side in data.sides)
+    trained, validated = ({image.path.read_bytes() for image in side.images} for side in (data.train_set, data.val_set))
     assert not trained & validated
     assert len(data.train_set.images) < len(data.load("train").images)
 
@@ -67,7 +66,7 @@ def yolo_set(labels, root, splits):
             (root / f"{split}/labels/{number}.txt").write_text(yolo.to_text(image))
     description = {"names": labels.taxonomy.names} | {split: f"{split}/images" for split in splits}
     (root / "data.yaml").write_text(json.dumps(description))
-    return config.option(Yolo, "data", "yolo", root=root)
+    return Yolo(root=root)
 
 
 def perfect(labels, file):

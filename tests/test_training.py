@@ -1,18 +1,18 @@
-import itertools
 import json
 import signal
 import socket
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 import wandb
 import yaml
+from lightning.pytorch.callbacks import Timer
 
 from penet import config
 from penet.cli import main
 from penet.core.images import read_image
+from penet.core.settings import defaults, validate
 from penet.data_modules import JointDataModule
 from penet.datasets.visdrone import VisDrone
 from penet.detection import recipe as recipes
@@ -22,8 +22,9 @@ from penet.formats import coco
 from penet.inference.settings import DetectorSettings
 from penet.models import backbone
 from penet.models.backbone import _create
-from penet.training import budget, tracking
-from penet.training.run import _adopting
+from penet.models.base import CenterModule
+from penet.training import tracking
+from penet.training.run import _settled
 from penet.training.settings import TrainSettings
 from penet.training.tracking import choose_mode
 
@@ -79,15 +80,24 @@ def test_predictions_are_scored_as_validation_scored_them(trained, squares, pene
 
 
 def test_validation_uses_the_thresholds_that_predict_defaults_to():
-    chosen = config.load(DetectorSettings, "detector", fpen="x").chosen()
-    del chosen["precision"]
-    assert stages.Tuning(**chosen) == stages.Tuning()
+    chosen = validate(DetectorSettings, {**defaults("detector"), "fpen": "x"}).chosen()
+    assert stages.InferenceConfig(**chosen) == stages.InferenceConfig()
 
 
-def test_the_schedule_fits_the_minutes(penet, words, monkeypatch, tmp_path):
-    clock, rates, real = iter(range(10**6)), [], budget.rate_factor  # every step takes a second
-    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    monkeypatch.setattr(budget, "rate_factor", lambda *given: rates.append(real(*given)) or rates[-1])
+@pytest.fixture
+def rates(monkeypatch):
+    """The learning rate of each batch."""
+    seen = []
+
+    def note(module, *_):
+        seen.append(module.trainer.optimizers[0].param_groups[0]["lr"] / module.recipe.learning_rate)
+
+    monkeypatch.setattr(CenterModule, "on_train_batch_start", note)
+    return seen
+
+
+def test_the_schedule_fits_the_minutes(penet, words, rates, monkeypatch, tmp_path):
+    monkeypatch.setattr(Timer, "time_elapsed", lambda *_: len(rates))  # every step takes a second
     penet(*words, "minutes=0.75", out=tmp_path)
     assert len(rates) == 45
     assert rates[0] < 0.05
@@ -95,9 +105,15 @@ def test_the_schedule_fits_the_minutes(penet, words, monkeypatch, tmp_path):
     assert rates[-1] < 0.05
 
 
+def test_an_extended_run_follows_its_new_schedule_from_its_first_step(penet, words, rates, tmp_path):
+    for steps in (4, 8):
+        penet(*words, f"steps={steps}", out=tmp_path)
+    assert rates[4:] == pytest.approx([(1 - step / 8) / 0.96 for step in range(4, 8)])
+
+
 def test_a_seed_repeats_its_run(penet, words, tmp_path):
     runs = [penet(*words, "steps=3", f"seed={seed}", out=tmp_path / str(n)) for n, seed in enumerate((5, 5, 6))]
-    first, second, other = (torch.load(run / "best.ckpt")["state_dict"]["network.head.weight"] for run in runs)
+    first, second, other = (torch.load(run / "best.ckpt")["state_dict"]["network.head.output.weight"] for run in runs)
     assert torch.equal(first, second)
     assert not torch.equal(first, other)
 
@@ -119,31 +135,30 @@ def test_a_run_resumes_only_with_the_same_recipe(penet, words, capsys, tmp_path)
         ("fpen", SMALL),
         ("fpen minutes=15", SMALL),
         ("fpen minutes=60", LARGE),
-        ("fpen minutes=60 recipe.width=32", (LARGE[0], 32)),
+        ("fpen minutes=60 recipe.width=32", LARGE | {"width": 32}),
+        ("fpen minutes=60 recipe=fast", SMALL),
         ("fpen minutes=60 recipe.backbone=resnet18.a1_in1k", SMALL),
         ("fpen minutes=60 recipe.weights=model.safetensors", SMALL),
         ("fpen minutes=60 recipe.pretrained=false", SMALL),
         ("fpen minutes=60 steps=100", SMALL),
         ("cpen minutes=60", SMALL),
-        ("fpen minutes=1 recipe=accurate", LARGE),
     ],
 )
 def test_a_long_budget_gets_the_large_network(given, expected):
-    settings = config.validate(TrainSettings, config.compose("train", f"network={given}".split()))
-    recipe = _adopting(settings, None, None).recipe
-    assert (recipe.backbone, recipe.width) == expected
+    settings = validate(TrainSettings, config.compose("train", f"network={given}".split()))
+    assert _settled(settings, None, None).recipe.model_dump(include={"backbone", "width"}) == expected
 
 
-def test_a_run_keeps_its_network_when_its_minutes_grow(penet, words, monkeypatch, tmp_path):
-    clock = itertools.count(0, 300)  # every step takes five minutes
-    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    monkeypatch.setattr(recipes, "SMALL", ("test_resnet.r160_in1k", 16))
+def test_a_run_keeps_its_network_when_its_minutes_grow(penet, words, rates, monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(Timer, "time_elapsed", lambda *_: 300 * len(rates))  # every step takes five minutes
+    monkeypatch.setattr(recipes, "SMALL", {"backbone": "test_resnet.r160_in1k", "width": 16})
     monkeypatch.setattr(backbone, "_create", lambda name, _, **options: _create(name, False, **options))
     words = [word for word in words if not word.startswith(("recipe.backbone", "recipe.width", "recipe.pretrained"))]
     for minutes in (15, 60):
         content = torch.load(penet(*words, f"minutes={minutes}", out=tmp_path) / "last.ckpt")
         assert (content["global_step"], content["penet"]["spec"]["width"]) == (minutes // 5, 16)
         assert yaml.safe_load((tmp_path / "config.yaml").read_text())["recipe"]["backbone"] == "test_resnet.r160_in1k"
+    assert capsys.readouterr().out.count("recipe=auto chose test_resnet.r160_in1k") == 1
 
 
 def test_a_diverged_run_saves_nothing_that_is_not_finite(words, capsys, tmp_path):
@@ -153,23 +168,8 @@ def test_a_diverged_run_saves_nothing_that_is_not_finite(words, capsys, tmp_path
         assert all(tensor.isfinite().all() for tensor in torch.load(path)["state_dict"].values())
 
 
-def test_a_run_of_format_1_resumes_with_its_own_recipe(penet, words, tmp_path):
-    old = ["recipe.optimizer=adamw", "recipe.hierarchy=true", "recipe.learning_rate=0.003"]
-    content = torch.load(last := penet(*words, *old, "steps=2", out=tmp_path) / "last.ckpt")
-    kept = ("network", "backbone", "depth", "width", "stride", "hierarchy", "taxonomy", "scale")
-    content["penet"] = {"version": 1, "spec": {key: content["penet"]["spec"][key] for key in kept}}
-    del content["penet"]["spec"]["scale"]["crop"]
-    identity = content["callbacks"]["Keeper"]["identity"]
-    for key in ("init", "masks", *(f"recipe.{name}" for name in ("optimizer", "freeze_stage", "cluster", "mrm"))):
-        del identity[key]
-    torch.save(content, last)
-    for steps in (4, 6):
-        content = torch.load(penet(*words, f"steps={steps}", out=tmp_path) / "last.ckpt")
-        assert content["global_step"] == content["optimizer_states"][0]["state"][0]["step"] == steps
-
-
 def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squares, tmp_path):
-    content = coco.to_dict(config.option(VisDrone, "data", "visdrone", root=squares).load("train"))
+    content = coco.to_dict(VisDrone(root=squares).load("train"))
     content["categories"] = [{"id": 1, "name": "walker"}, {"id": 4, "name": "Car"}]
     (tmp_path / "set.json").write_text(json.dumps(content))
     data = "data=coco", f"data.root={tmp_path / 'set.json'}", f"data.images={squares / 'VisDrone2019-DET-train/images'}"
@@ -186,13 +186,23 @@ def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squa
 
 
 def test_ctrl_c_ends_a_run_as_it_ends_any_command(words, monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(budget, "rate_factor", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+    monkeypatch.setattr(
+        CenterModule, "on_train_batch_start", lambda *_: signal.default_int_handler(signal.SIGINT, None)
+    )
     assert main([*words, "steps=5", f"out={tmp_path}"]) == 130
     assert "interrupted" in capsys.readouterr().err
 
 
-def test_gradients_accumulate_into_whole_steps(penet, words, load, tmp_path):
-    assert load(penet(*words, "steps=3", "recipe.accumulate=2", out=tmp_path) / "metrics.json")["step"] == 3
+def test_gradients_accumulate_into_whole_steps(penet, words, rates, tmp_path):
+    def weights(name, *more):
+        out = penet(*words, "steps=3", "recipe.warmup=0", *more, out=tmp_path / name)
+        return torch.load(out / "last.ckpt")
+
+    accumulated = weights("accumulated", "recipe.accumulate=2")
+    assert (len(rates), accumulated["global_step"], accumulated["averaging_state"]["n_averaged"]) == (6, 3, 3)
+    assert rates[::2] == rates[1::2]
+    key = "network.head.output.weight"
+    assert not torch.equal(accumulated["state_dict"][key], weights("plain")["state_dict"][key])
 
 
 def test_a_survey_trains_and_scores_directly(penet, survey, survey_settings, tiny, load, tmp_path):

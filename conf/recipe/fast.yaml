@@ -1,8 +1,8 @@
-backbone: null # any timm model; by default resnet18.a1_in1k, or resnet50.a1_in1k for FPEN from minutes=45
+backbone: resnet18.a1_in1k # any timm model
 pretrained: true # start from the backbone's published weights, downloaded on first use
 weights: null # a file with those weights, for a machine with no network
 depth: 16 # the coarsest stride taken from the backbone
-width: null # channels of the neck and head; by default 48, or 96 where the minutes chose resnet50
+width: 48 # channels of the neck and head
 freeze_stem: true # leave a pretrained backbone's first layer as it is
 freeze_stage: true # with freeze_stem, also its layers at stride 4
 epochs: 12 # passes over the training pixels, unless minutes or steps is given

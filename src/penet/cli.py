@@ -3,13 +3,15 @@
 import gc
 import importlib
 import io
+import os
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from penet import usage
-from penet.core.errors import UserError
+from penet.core.errors import Terminated, UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,13 +25,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("penet: interrupted", file=sys.stderr)
         return 130
+    except Terminated:
+        print("penet: terminated. Run the command again to resume.", file=sys.stderr)
+        return Terminated.STATUS
     return 0
 
 
 def script() -> NoReturn:
     """The installed command. Importing makes many objects and no garbage, and at exit there is no need to seek any."""
     gc.set_threshold(20_000)
-    status = main()
+    try:
+        status = main()
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    if status and "torch.distributed" in sys.modules and sys.modules["torch.distributed"].is_initialized():
+        sys.stdout.flush()
+        os._exit(status)  # a tidy exit would wait for the other ranks, which are waiting for this one
     if "torch" not in sys.modules:  # some of its extensions would report leaks
         gc.freeze()
     sys.exit(status)
@@ -53,6 +65,7 @@ def dispatch(arguments: list[str]) -> Path | None:
 
     from penet import config  # not before: --help needs none of its libraries
     from penet.core.launch import Launch
+    from penet.core.settings import validate
 
     overrides = [word for word in rest if word != "--print-config"]
     if command == "train":
@@ -68,7 +81,7 @@ def dispatch(arguments: list[str]) -> Path | None:
         print(config.to_yaml(config.typed(values)), end="")
         return None
     module = importlib.import_module(f"penet.commands.{command.replace('-', '_')}")
-    settings = config.validate(module.Settings, values)
+    settings = validate(module.Settings, values)
     name = f"train {settings.network}" if command == "train" else command
     with Launch.detect(command).claim(settings.out, name) as out:
         module.run(settings, out)

@@ -1,17 +1,19 @@
-"""From `key=value` words to a command's validated settings."""
+"""From `key=value` words to a command's settings. Only the command line uses Hydra."""
 
 import difflib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import hydra
 import yaml
+from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
-from pydantic import BaseModel, ValidationError
 
 from penet import usage
+from penet.conf import CONF
 from penet.core.errors import UserError
 
 _MAY_BE_EMPTY = ("formats", "note")
@@ -21,7 +23,7 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     """Hydra picks the groups. Values bypass its grammar, in which the commas and brackets of a path mean something."""
     given = dict(map(_split, overrides))
     choices = [_choice(group, given.pop(group)) for group in usage.groups(command) if group in given]
-    with hydra.initialize_config_dir(str(usage.CONF), version_base="1.3"):
+    with _own_hydra():
         values: Any = OmegaConf.to_container(hydra.compose(command, choices))
     slots = _slots(values)
     for key, text in given.items():
@@ -35,27 +37,17 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     return dict(values)
 
 
-def validate[Model: BaseModel](model: type[Model], values: dict[str, Any]) -> Model:
-    slots = _slots(values)
-    if missing := [key for key, parent in slots.items() if parent[key.rpartition(".")[2]] == "???"]:
-        raise UserError(f"{', '.join(missing)} must be given, as in {missing[0]}=... See --help.")
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra has one instance a process, which may be that of the caller's own `@hydra.main`."""
+    instance = GlobalHydra.instance()
+    theirs = instance.hydra
+    instance.clear()
     try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = [str(part) for part in first["loc"]]  # may hold the tag of a union between the group and the key
-        key = next((key for key in (f"{place[0]}.{part}" for part in place[1:]) if key in slots), place[0])
-        raise UserError(f"{key}={first['input']} is not valid. {first['msg']}.") from None
-
-
-def load[Model: BaseModel](model: type[Model], command: str, /, **overrides: object) -> Model:
-    """A command's settings for use from Python. Write dotted keys as `**{"data.root": ...}`."""
-    return validate(model, compose(command, [f"{key}={value}" for key, value in overrides.items()]))
-
-
-def option[Model: BaseModel](model: type[Model], group: str, name: str, /, **given: object) -> Model:
-    """One group's settings for use from Python, as in `option(Recipe, "recipe", "fast", width=64)`."""
-    return validate(model, compose("train", [f"{group}={name}"])[group] | given)
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = theirs
 
 
 def to_yaml(values: dict[str, Any]) -> str:

@@ -1,11 +1,9 @@
 """Help texts, read from the comments in `penet.conf` so that each default is written once."""
 
 import re
-from pathlib import Path
 
-from penet import conf
+from penet.conf import CONF
 
-CONF = Path(conf.__file__).parent
 COMMANDS = (
     *("labels", "train", "predict", "evaluate", "locate", "export"),
     *("compare-labels", "measure", "sweep", "ablation", "simulate", "demo"),

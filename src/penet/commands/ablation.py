@@ -5,7 +5,7 @@ from pydantic import PositiveFloat, PositiveInt
 from penet import config
 from penet.core.files import write_json, write_text
 from penet.core.output import OutputFolder
-from penet.core.settings import Frozen, UserPath
+from penet.core.settings import Frozen, UserPath, validate
 from penet.core.terminal import console, print_table
 from penet.training.settings import TrainSettings
 
@@ -25,7 +25,7 @@ def run(settings: Settings, out: OutputFolder) -> None:
     from penet.formats.tables import table
 
     given = [*settings.others, f"steps={settings.steps}" if settings.steps else f"minutes={settings.minutes}"]
-    training = config.validate(TrainSettings, config.compose("train", [*given, "network=fpen"]))
+    training = validate(TrainSettings, config.compose("train", [*given, "network=fpen"]))
     overview = fit_scale(training.data.load_for_training("train"), training.recipe).overview
     results = run_ablation(given, overview, settings.seeds, settings.jobs, out.create())
     write_json(out.path / "metrics.json", {"protocol": "coco", "rows": results}, indent=2)

@@ -8,7 +8,7 @@ from penet.core.files import write_json, write_text
 from penet.core.output import OutputFolder
 from penet.core.settings import Share, UserPath
 from penet.core.terminal import console, print_table
-from penet.survey.settings import Survey
+from penet.survey.labelling.settings import Survey
 
 
 class Settings(Survey):
@@ -20,8 +20,8 @@ class Settings(Survey):
 def run(settings: Settings, out: OutputFolder) -> None:
     from penet.formats.tables import table
     from penet.reports import comparison as reports
-    from penet.survey.comparison import figures, match
-    from penet.survey.labelling import label_survey
+    from penet.survey.labelling.comparison import figures, match
+    from penet.survey.labelling.pipeline import label_survey
 
     paths = _clouds(settings.variants)
     reference = label_survey(settings)

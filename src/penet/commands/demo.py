@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import PositiveFloat
 
-from penet import cli, config
+from penet import cli
 from penet.core.output import OutputFolder
 from penet.core.settings import Frozen, Seed, UserPath
 from penet.core.terminal import console
@@ -43,11 +43,12 @@ def _steps(settings: Settings, folder: Path) -> dict[str, list[str]]:
         return [*words, *(f"{key}={folder / path}" for key, path in (paths | {"out": out}).items())]
 
     def train(network: str, share: float) -> list[str]:
-        default = dict(config.option(Recipe, "recipe", "fast"))
+        default = dict(Recipe.preset("fast"))
         recipe = [f"recipe.{key}={value}" for key, value in settings.recipe if value != default[key]]
-        # One device: further ranks would each re-run the whole demo.
         budget = f"minutes={settings.minutes * share:.3g}", "devices=1"
-        return command("train", network, "data=coco", *recipe, *budget, out=network, **{"data.root": "labels"})
+        return command(
+            "train", network, "data=coco", "recipe=fast", *recipe, *budget, out=network, **{"data.root": "labels"}
+        )
 
     def simulate(out: str, seed: int, length: float) -> list[str]:
         return command("simulate", f"seed={seed}", f"length={length:g}", out=out)

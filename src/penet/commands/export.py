@@ -16,13 +16,13 @@ class Settings(Frozen):
 
 
 def run(settings: Settings, out: OutputFolder) -> None:
-    from penet.inference import bundle, runtimes
+    from penet.inference import bundle, loading
 
     models = []
     paths: dict[NetworkName, Path | None] = {"fpen": settings.fpen, "cpen": settings.cpen}
     for name, path in ((name, path) for name, path in paths.items() if path):
         require_path(path, name)
-        if (model := runtimes.exported(path, name)) is None:
+        if (model := loading.exported(path, name)) is None:
             raise UserError(f"The backbone of {name}={path} cannot be exported. Predict from the checkpoint itself.")
         models.append(model)
     bundle.write(file := out.create() / "detector.penet", models)

@@ -13,7 +13,7 @@ from penet.core.terminal import console
 from penet.datasets.railway import SplitSurvey
 
 if TYPE_CHECKING:
-    from penet.survey.labelling import Labelling
+    from penet.survey.labelling.pipeline import Labelling
 
 
 class Settings(SplitSurvey):
@@ -26,7 +26,7 @@ class Settings(SplitSurvey):
 def run(settings: Settings, out: OutputFolder) -> None:
     from penet.datasets.export import Exporter
     from penet.reports.labels import write_results
-    from penet.survey import edits
+    from penet.survey.labelling import edits
 
     points = out.path / edits.FOLDER
     labelling = settings.label([points] if points.is_dir() else [])
@@ -43,7 +43,7 @@ def run(settings: Settings, out: OutputFolder) -> None:
 
 def _write_points(labelling: Labelling, folder: Path) -> None:
     """Not of the objects that the user has corrected: their own file stands for those."""
-    from penet.survey.edits import PointWriter, file_stem
+    from penet.survey.labelling.edits import PointWriter, file_stem
 
     folder.mkdir()
     writer = PointWriter(labelling.frame)
@@ -56,7 +56,7 @@ def _write_tiles(labelling: Labelling, settings: Settings, orthophoto: Path, fol
     from penet.datasets.export import Exporter
     from penet.datasets.splits import following_objects
     from penet.formats import coco
-    from penet.survey.orthophoto import label_tiles
+    from penet.survey.labelling.orthophoto import label_tiles
 
     labels = following_objects(label_tiles(labelling, orthophoto, settings.tile, folder / "images"))
     write_json(folder / "annotations.json", coco.to_file(labels, folder / "images", folder))

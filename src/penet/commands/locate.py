@@ -13,8 +13,8 @@ from penet.core.settings import UserPath, between_commas
 from penet.core.terminal import console
 from penet.formats.gis import write_layer
 from penet.formats.tables import to_csv
+from penet.geo.frames import WGS84, convert
 from penet.reports.inventory import inventory_report
-from penet.survey.frames import WGS84, convert
 from penet.survey.locating.inventory import FIELDS, Inventory, Locating, take_inventory
 
 

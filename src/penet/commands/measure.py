@@ -22,13 +22,13 @@ class Settings(DetectorSettings):
 
 def run(settings: Settings, out: OutputFolder) -> None:
     from penet.evaluation import coco
+    from penet.evaluation.figures import figures
     from penet.training import tracking
 
     metrics = measure(settings)
     write_json(out.create() / "metrics.json", metrics, indent=2)
-    with tracking.logging_to(settings.logger, out.path, None, settings.model_dump(mode="json")) as logger:
-        assert logger
-        logger.log_metrics(tracking.figures(metrics))
+    with tracking.logging_to(settings.logger, out.path, settings.model_dump(mode="json")) as logger:
+        logger.log_metrics(figures(metrics))
     console.print(f"{coco.headline(metrics)}, {metrics['milliseconds']:.1f} ms an image")
 
 
@@ -38,8 +38,10 @@ def measure(settings: Settings) -> dict[str, Any]:
     from penet.evaluation.predictions import in_pixels_of
     from penet.inference.detector import Detector
 
-    truth, detector = settings.data.load_for_training(settings.split), Detector(settings, many=True)
-    relabel, start = detector.taxonomy.translation(truth.taxonomy, str(settings.fpen)), time.perf_counter()
+    truth = settings.data.load_for_training(settings.split)
+    detector = Detector.from_settings(settings, many=True)
+    relabel = detector.taxonomy.translation(truth.taxonomy, str(settings.fpen))
+    start = time.perf_counter()
     found = list(track(detector.map(image.path for image in truth.images), "Detecting", len(truth.images)))
     milliseconds = round(1000 * (time.perf_counter() - start) / max(len(found), 1), 2)
     detections = {i.id: in_pixels_of(i, relabel(boxes)) for i, boxes in zip(truth.images, found, strict=True)}

@@ -12,7 +12,7 @@ from penet.core.launch import Launch
 from penet.core.output import OutputFolder
 from penet.core.settings import Share, UserPath, between_commas
 from penet.core.terminal import console
-from penet.inference.settings import DetectorSettings
+from penet.inference.settings import DetectorOptions, DetectorSettings
 
 _Format = Literal["auto", "coco", "yolo", "csv", "gpkg", "geojson", "pictures", "visdrone", "uavdt"]
 
@@ -32,11 +32,12 @@ def run(settings: Settings, out: OutputFolder) -> None:
     from penet.inference.job import Job
     from penet.inference.journal import Journal
     from penet.inference.outputs import is_map, write_formats
-    from penet.inference.sources import VIDEO_SUFFIXES, list_files
+    from penet.inference.sources.files import list_files
+    from penet.inference.sources.video import VIDEO_SUFFIXES
 
     launch, (folder, files) = Launch.detect("predict"), list_files(settings.source, out)
     many = len(files) > 1 or next(iter(files)).lower().endswith((".tif", ".tiff", *VIDEO_SUFFIXES))
-    detector = Detector(settings, many)
+    detector = Detector.from_settings(settings, many)
     job = Job(detector, files, settings.every, _identity(settings), Journal(out))
     formats, has_map = settings.formats - {"auto", "coco"}, any(map(is_map, job.sources))
     if formats & {"gpkg", "geojson"} and job.sources and not has_map:
@@ -66,7 +67,8 @@ def run(settings: Settings, out: OutputFolder) -> None:
 def _identity(settings: Settings) -> str:
     from importlib.metadata import version
 
-    digest = hashlib.sha256(repr((version("penet"), settings.chosen(), settings.runtime, settings.every)).encode())
+    options = settings.model_dump(include={*DetectorOptions.model_fields, "every"})
+    digest = hashlib.sha256(repr((version("penet"), options)).encode())
     for path in filter(None, (settings.fpen, settings.cpen)):
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -10,6 +10,15 @@ class UserError(Exception):
     """Bad input or settings. The message names the file or setting, the cause and the remedy."""
 
 
+class Terminated(SystemExit):
+    """The process was sent SIGTERM, as on pre-emption, and has saved what it could."""
+
+    STATUS = 143
+
+    def __init__(self) -> None:
+        super().__init__(self.STATUS)
+
+
 def cause_of(error: Exception) -> str:
     """A library's error as part of a sentence."""
     if callable(listed := getattr(error, "errors", None)):  # pydantic's, whose first line only counts them

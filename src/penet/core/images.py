@@ -1,29 +1,30 @@
 """Finding and decoding photos. Coordinates in files refer to the pixels as stored; networks see photos upright.
 
-TIFF is always upright, because Pillow, like OpenCV, turns it as it decodes.
+A TIFF is always turned upright as it is decoded, as Pillow and OpenCV do.
 """
 
 import io
 import math
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from penet.core.arrays import Ints, Pixels, Size
 from penet.core.errors import UserError, reading
 from penet.core.files import visible_files
+from penet.core.pixels import array_to_rgb
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
-PADDING = 114  # the grey beyond a photo's edge, in training and in prediction alike
 MAX_PIXELS = 400_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses at twice this; its own limit is below large-format cameras
+_CMYK_AND_LAB = (5, 8)
 # For each EXIF orientation: from stored to shown coordinates, about the photo's middle.
 _TURNS = {
     2: [[-1, 0], [0, 1]],
@@ -45,14 +46,43 @@ def find_images(folder: Path) -> dict[str, Path]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     with reading(path, "a photo", Image.DecompressionBombError), Image.open(path) as image:
         yield image
 
 
-def image_size(path: Path) -> Size:
+class _Header(NamedTuple):
+    format: str | None
+    size: Size  # as `read_image` gives it
+    orientation: int
+    needs_gdal: bool  # Pillow would lose bits, bands or their order
+
+
+def _header(path: Path) -> _Header:
+    with reading(path, "a photo", struct.error, SyntaxError, KeyError), path.open("rb") as file:
+        start = file.read(16)
+        if start[:4] in TiffImagePlugin.PREFIXES:  # Pillow reads the tags of any TIFF, but opens only some
+            tags = TiffImagePlugin.ImageFileDirectory_v2(start if 43 in start[2:4] else start[:8])
+            file.seek(tags.next or 0)
+            with warnings.catch_warnings(action="ignore"):  # about tags of no interest here
+                tags.load(file)
+            size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
+            tag = _known(tags.get(ExifTags.Base.Orientation))
+            is_for_print = tags.get(ExifTags.Base.PhotometricInterpretation) in _CMYK_AND_LAB
+            return _Header("TIFF", size[::-1] if tag > 4 else size, tag, not is_for_print)
     with _opened(path) as image:
-        return image.size
+        # Asking a PNG that has no EXIF before its pixels would decode it.
+        exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
+        is_deep = image.format == "PNG" and any(";16" in str(tile.args) for tile in image.tile)
+        return _Header(image.format, image.size, _known(exif.get(ExifTags.Base.Orientation)), is_deep)
+
+
+def _known(orientation: Any) -> int:
+    return int(orientation) if orientation in _TURNS else 1
+
+
+def image_size(path: Path) -> Size:
+    return _header(path).size
 
 
 def is_copy(size: Size, original: Size) -> bool:
@@ -69,32 +99,27 @@ def check_copy(path: Path, size: Size, original: Size, source: str) -> None:
         )
 
 
-def _orientation(image: Image.Image) -> int:
-    # Asking a PNG that has no EXIF before its pixels would decode it.
-    tag = image.getexif().get(ExifTags.Base.Orientation) if image.format != "PNG" or "exif" in image.info else 1
-    return tag if tag in _TURNS else 1
-
-
 def turns_of(path: Path) -> tuple[Size, list[Ints]]:
     """The size that `read_image` gives, and the 2x2 turn that leads to its pixels from the stored ones.
 
     With an EXIF rotation there is a second turn, from the photo as viewers show it.
     """
-    with _opened(path) as image:
-        tag, same = _orientation(image), np.eye(2, dtype=int)
-        if tag == 1:
-            return image.size, [same]
-        turn = np.array(_TURNS[tag])
-        return image.size, [turn, same] if image.format == "TIFF" else [same, turn.T]
+    header = _header(path)
+    same = np.eye(2, dtype=int)
+    if header.orientation == 1:
+        return header.size, [same]
+    turn = np.array(_TURNS[header.orientation])
+    return header.size, [turn, same] if header.format == "TIFF" else [same, turn.T]
 
 
 def untagged(path: Path) -> bytes | None:
     """For a photo with an EXIF rotation: a copy with none, which every reader decodes as `read_image` does."""
-    with _opened(path) as image:
-        if (tag := _orientation(image)) == 1:
-            return None
-        kind, exif = image.format, image.info.get("exif", b"")
-    if kind in ("JPEG", "MPO") and exif:  # without decoding
+    kind, _, tag, _ = _header(path)
+    if tag == 1:
+        return None
+    if kind in ("JPEG", "MPO"):  # without decoding
+        with _opened(path) as image:
+            exif = image.info.get("exif", b"")
         for order in "<>":
             old, new = (struct.pack(f"{order}HHIH", ExifTags.Base.Orientation, 3, 1, value) for value in (tag, 1))
             if old in exif:
@@ -107,29 +132,19 @@ def untagged(path: Path) -> bytes | None:
 
 def read_image(path: Path, at_least: Size | None = None) -> Pixels:
     """Decode to RGB. With `at_least`, a JPEG may come back at a half, quarter or eighth, which is far quicker."""
-    with _opened(path) as image:
-        if at_least:
+    header = _header(path)
+    if not header.needs_gdal:
+        with _opened(path) as image:
             image.draft("RGB", at_least)
-        if image.mode.startswith(("I", "F")):
-            return as_rgb(np.asarray(image))
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+            mode = "RGBA" if image.has_transparency_data else "RGB"
+            return array_to_rgb(np.asarray(image if image.mode == mode else image.convert(mode)))
+    if math.prod(header.size) > MAX_PIXELS:
+        raise UserError(f"{path} has over {MAX_PIXELS // 10**6} megapixels, the limit for a photo. Cut it into tiles.")
+    from penet.core.rasters import open_raster  # GDAL is slow to import
 
-
-def white_of(values: NDArray[Any]) -> float:
-    """The value that stands for white. Sensors of 10 to 14 bits store their counts in 16."""
-    highest = float(np.nanmax(values, initial=0))
-    if values.dtype == np.uint8 or (values.dtype.kind == "f" and highest <= 1.5):
-        return 255 if values.dtype == np.uint8 else 1
-    return next((white for white in (255, 1023, 4095, 16383, 65535) if highest <= white), highest)
-
-
-def as_rgb(values: NDArray[Any], white: float | None = None) -> Pixels:
-    """From (H, W) or (H, W, bands) of any depth. Bands after the third, such as alpha, are dropped."""
-    values = np.atleast_3d(values)
-    values = values[..., :3] if values.shape[2] >= 3 else values[..., [0, 0, 0]]
-    if values.dtype != np.uint8:
-        values = np.nan_to_num(values * np.float32(255 / (white or white_of(values))) + 0.5).clip(0, 255)
-    return np.ascontiguousarray(values, np.uint8)
+    with open_raster(path) as raster:
+        pixels = raster.read()[0]
+    return turned(pixels, turns_of(path)[1][0])
 
 
 def upright(path: Path) -> tuple[Size, Ints]:

@@ -1,9 +1,13 @@
-"""This process's place among those that torchrun, SLURM or Lightning started."""
+"""This process's place among those that torchrun, SLURM or `penet train` itself started."""
 
+import ctypes
 import importlib
 import os
+import signal
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -13,8 +17,9 @@ from typing import Any
 
 from penet.core.output import OutputFolder
 
-FOLDER_VARIABLE = "PENET_RUN_FOLDER"  # Lightning starts other ranks by re-running the command; they inherit this
+FOLDER_VARIABLE = "PENET_RUN_FOLDER"  # set for the ranks that `penet train` starts, whose folder it holds
 PATIENCE = timedelta(days=7)  # for the slowest rank; torchrun ends them all if one fails
+_PR_SET_PDEATHSIG = 1
 _ROUNDS = count()  # every rank comes to each exchange in the same order, so their numbers agree
 
 
@@ -24,31 +29,36 @@ class Launch:
     ranks: int = 1
     nodes: int = 1
     job: str | None = None  # SLURM's
-    inherited: Path | None = None  # the run's folder, in a rank that Lightning started
+    inherited: Path | None = None  # the run's folder, in a rank that `penet train` started
 
     @classmethod
     def detect(cls, command: str) -> Launch:
         """Training is shared by ranks of any origin, prediction by torchrun's, and other commands run alone."""
         env = os.environ
         if command in ("train", "predict") and "TORCHELASTIC_RUN_ID" in env:
-            return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env["GROUP_WORLD_SIZE"]))
+            folder = Path(env[FOLDER_VARIABLE]) if FOLDER_VARIABLE in env else None
+            return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env["GROUP_WORLD_SIZE"]), inherited=folder)
         if command == "train" and int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1:  # set by srun, not by sbatch alone
             job = f"{env['SLURM_JOB_ID']}.{env.get('SLURM_STEP_ID', 0)}"
             return cls(int(env["SLURM_PROCID"]), int(env["SLURM_NTASKS"]), int(env["SLURM_NNODES"]), job)
-        return cls(inherited=Path(env[FOLDER_VARIABLE]) if command == "train" and FOLDER_VARIABLE in env else None)
+        return cls()
 
     @property
     def leads(self) -> bool:
-        return not self.rank and not self.inherited
+        return not self.rank
 
     @contextmanager
     def claim(self, out: Path | None, command: str) -> Iterator[OutputFolder]:
         """One folder for all ranks. The first checks it, and holds it for them."""
+        if self.inherited:
+            die_with_parent()
+            yield OutputFolder(self.inherited, command)
+            return
         if self.job:
             out = out or Path("runs", f"{command.replace(' ', '-')}-job-{self.job}")
         key = f"{next(_ROUNDS)}/out" if self.ranks > 1 and not self.job else None
         if not self.leads:
-            path = Path(os.fsdecode(_store().get(key))) if key else self.inherited or out
+            path = Path(os.fsdecode(_store().get(key))) if key else out
             assert path
             yield OutputFolder(path, command)
             return
@@ -75,6 +85,21 @@ def passing_on(variables: dict[str, str]) -> Iterator[None]:
     finally:
         for name in new:
             del os.environ[name]
+
+
+@contextmanager
+def on_sigterm(handler: Any) -> Iterator[None]:
+    """Only the main thread can answer signals."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, handler))
+        yield
+
+
+def die_with_parent() -> None:
+    """Even if the parent is killed."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 @cache

@@ -1,6 +1,5 @@
 """Work that runs side by side."""
 
-import ctypes
 import math
 import multiprocessing
 import os
@@ -17,9 +16,10 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from penet.core.launch import die_with_parent
+
 MOST_WORKERS = 8
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-_PR_SET_PDEATHSIG = 1
 _job: list[Any] = []  # in a worker: the function and its items
 
 
@@ -60,7 +60,7 @@ def forked_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator
 
 def _adopt(*job: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # and takes its workers with it if it is killed
+    die_with_parent()
     threadpool_limits(1)
     _job[:] = job
 

@@ -2,13 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Literal
 
 from penet.core.errors import UserError, require_folder, some
 from penet.core.files import owner
 from penet.core.labelled import LabelSet
 from penet.core.settings import UserPath
-from penet.datasets.source import Source, Split
+from penet.datasets.source import NamedSource, Split
 from penet.datasets.splits import ValShare, select
 from penet.formats import coco
 
@@ -16,8 +15,7 @@ _SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:id|idation|ing)?(?:\d{4})?(?!
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info")
 
 
-class Coco(Source):
-    name: Literal["coco"]
+class Coco(NamedSource):
     root: UserPath
     images: UserPath | None
     val_share: ValShare | None

@@ -2,26 +2,22 @@
 
 import re
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
-from penet import config
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
+from penet.core.settings import defaults
 from penet.core.taxonomy import Taxonomy
-from penet.datasets.coco import Coco
-from penet.datasets.source import Source, Split
-from penet.datasets.uavdt import Uavdt
-from penet.datasets.visdrone import VisDrone
-from penet.datasets.yolo import Yolo
+from penet.datasets.kinds import kind
+from penet.datasets.source import NamedSource, Split
+from penet.usage import options
 
-_KINDS: dict[str, type[Source]] = {"visdrone": VisDrone, "uavdt": Uavdt, "coco": Coco, "yolo": Yolo}
+_KINDS = [name for name in options("data") if "root" in defaults(f"data/{name}")]
 
 
-class Joint(Source):
-    name: Literal["joint"]
+class Joint(NamedSource):
     sets: str
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
@@ -31,13 +27,13 @@ class Joint(Source):
     def load_for_training(self, split: Split) -> LabelSet:
         return join([source.load_for_training(split) for source in self._sources()])
 
-    def _sources(self) -> list[Source]:
+    def _sources(self) -> list[NamedSource]:
         sources = []
         for entry in re.split(rf",\s*(?=(?:{'|'.join(_KINDS)})(?:[:,]|$))", self.sets.strip("[]")):
-            kind, colon, root = entry.partition(":")
-            if kind not in _KINDS or (colon and not root.strip()):
+            name, colon, root = entry.partition(":")
+            if name not in _KINDS or (colon and not root.strip()):
                 raise UserError(f"data.sets: {entry} is not KIND:ROOT. The kinds are {', '.join(_KINDS)}.")
-            sources.append(config.option(_KINDS[kind], "data", kind, **({"root": root} if root else {})))
+            sources.append(kind(name)(**({"root": root} if root else {})))
         return sources
 
 

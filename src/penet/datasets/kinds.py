@@ -1,14 +1,21 @@
-"""Every kind of data set, told apart by `data.name`."""
+"""The kinds of data set. Each is conf/data/<name>.yaml, and the class of that name in this package's <name>.py."""
 
-from typing import Annotated
+import importlib
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, SerializeAsAny
 
-from penet.datasets.coco import Coco
-from penet.datasets.joint import Joint
-from penet.datasets.railway import Railway
-from penet.datasets.uavdt import Uavdt
-from penet.datasets.visdrone import VisDrone
-from penet.datasets.yolo import Yolo
+from penet.datasets.source import NamedSource
 
-AnySource = Annotated[VisDrone | Uavdt | Coco | Yolo | Railway | Joint, Field(discriminator="name")]
+
+def kind(name: str) -> type[NamedSource]:
+    members = vars(importlib.import_module(f"penet.datasets.{name}"))
+    found: type[NamedSource] = next(v for key, v in members.items() if isinstance(v, type) and key.lower() == name)
+    return found
+
+
+def _of_its_kind(values: Any) -> Any:
+    return kind(values["name"])(**values) if isinstance(values, dict) else values
+
+
+AnySource = Annotated[SerializeAsAny[NamedSource], BeforeValidator(_of_its_kind)]

@@ -63,3 +63,12 @@ def masks_for(images: Iterable[LabelledImage], folder: Path) -> dict[Path, Path]
             "`penet train road`, which learns from photos with masks and writes a mask for each of yours."
         )
     return masks
+
+
+def coarse_mask(files: dict[Path, Path], image: LabelledImage) -> Mask | None:
+    """The mask that `files` has for a photo, if any, at about 1,000 pixels or fewer."""
+    if image.path not in files:
+        return None
+    mask = read_mask(files[image.path])
+    step = max(mask.shape) // 1000 + 1
+    return np.ascontiguousarray(mask[::step, ::step])

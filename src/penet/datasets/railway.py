@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from penet.core.labelled import LabelSet
 from penet.core.terminal import console
-from penet.datasets.source import Source, Split
+from penet.datasets.source import NamedSource, Split
 from penet.datasets.splits import TestShare, ValShare, by_place, select
-from penet.survey.settings import Survey
+from penet.survey.labelling.settings import Survey
 
 if TYPE_CHECKING:
-    from penet.survey.labelling import Labelling
+    from penet.survey.labelling.pipeline import Labelling
 
 
 class SplitSurvey(Survey):
@@ -21,15 +21,13 @@ class SplitSurvey(Survey):
     test_share: TestShare
 
     def label(self, edited: Sequence[Path] = ()) -> Labelling:
-        from penet.survey.labelling import label_survey
+        from penet.survey.labelling.pipeline import label_survey
 
         labelling = label_survey(self, edited)
         return replace(labelling, labels=by_place(labelling.labels, self.val_share, self.test_share))
 
 
-class Railway(SplitSurvey, Source):
-    name: Literal["railway"]
-
+class Railway(SplitSurvey, NamedSource):
     @cached_property
     def labelling(self) -> Labelling:
         labelling = self.label()

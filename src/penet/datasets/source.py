@@ -1,16 +1,37 @@
 """What every kind of data set offers."""
 
-from abc import abstractmethod
-from typing import Literal
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
 
 from penet.core.labelled import LabelSet
-from penet.core.settings import Frozen
+from penet.core.settings import Frozen, defaults, explained
 
 Split = Literal["train", "val", "test", "all"]
 
 
-class Source(Frozen):
-    """The `data.*` settings of one kind of data set."""
+class Source(ABC):
+    """A data set. One of your own needs only `load`."""
+
+    paper_chips: ClassVar[int] = 10  # the most chips in a photo under `recipe=paper`
+
+    @abstractmethod
+    def load(self, split: Split) -> LabelSet:
+        """The photos of one split, with their boxes. Every split has the same taxonomy."""
+
+    def load_for_training(self, split: Split) -> LabelSet:
+        """Unlike scoring, training needs the photos, and may do with some of them."""
+        return self.load(split)
+
+
+class NamedSource(Source, Frozen):
+    """A kind that `data=` names. Its fields are its `data.*` settings, and conf/data/<name>.yaml has their defaults."""
+
+    name: str
+
+    def __init__(self, /, **given: Any) -> None:
+        values = {**defaults(f"data/{type(self).__name__.lower()}"), **given}
+        with explained(values, "data."):
+            super().__init__(**values)
 
     @abstractmethod
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
@@ -18,7 +39,3 @@ class Source(Frozen):
 
     def load(self, split: Split) -> LabelSet:
         return self.load_with_siblings(split)[1]
-
-    def load_for_training(self, split: Split) -> LabelSet:
-        """Unlike scoring, training needs the photos, and may do with some of them."""
-        return self.load(split)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -15,7 +15,7 @@ from penet.core.files import visible_files
 from penet.core.images import image_size
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.settings import UserPath
-from penet.datasets.source import Source, Split
+from penet.datasets.source import NamedSource, Split
 from penet.datasets.splits import ValShare
 from penet.formats import uavdt
 
@@ -30,11 +30,11 @@ _REMEDY = (
 _NONE = Boxes.of(np.zeros((0, 4)))
 
 
-class Uavdt(Source):
-    name: Literal["uavdt"]
+class Uavdt(NamedSource):
     root: UserPath | None
     stride: PositiveInt
     val_share: ValShare
+    paper_chips: ClassVar[int] = 5
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
         """Scoring needs no frames: a sequence that has none lasts until its last row."""

@@ -2,14 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Literal
 
 from penet.core.errors import UserError, require_folder, some
 from penet.core.files import visible_files
 from penet.core.images import find_images, image_size
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.settings import UserPath
-from penet.datasets.source import Source, Split
+from penet.datasets.source import NamedSource, Split
 from penet.formats import visdrone
 
 NOTICE = (
@@ -18,8 +17,7 @@ NOTICE = (
 )
 
 
-class VisDrone(Source):
-    name: Literal["visdrone"]
+class VisDrone(NamedSource):
     root: UserPath | None
     url: str
 

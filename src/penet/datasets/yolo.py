@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import yaml
@@ -16,7 +15,7 @@ from penet.core.images import find_images, image_size, upright
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.settings import UserPath
 from penet.core.taxonomy import Taxonomy
-from penet.datasets.source import Source, Split
+from penet.datasets.source import NamedSource, Split
 from penet.datasets.splits import ValShare, select
 from penet.formats import yolo
 
@@ -31,8 +30,7 @@ class _Description(BaseModel):
     test: str | list[str] | None = None
 
 
-class Yolo(Source):
-    name: Literal["yolo"]
+class Yolo(NamedSource):
     root: UserPath
     val_share: ValShare | None
 

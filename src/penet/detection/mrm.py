@@ -36,7 +36,7 @@ class Patch:
         return float(np.sqrt(areas(self.box)))
 
 
-class Paster:
+class CopyPaste:
     """`road` gives an image's mask, of any size. Where it gives None, the ground around the vehicles serves."""
 
     def __init__(self, train: LabelSet, zoom: float, pastes: int, road: Callable[[LabelledImage], Mask | None]) -> None:

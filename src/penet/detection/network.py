@@ -8,7 +8,7 @@ import numpy as np
 
 from penet.core.arrays import Floats, Ints, Pixels
 from penet.core.boxes import Boxes
-from penet.core.images import PADDING
+from penet.core.pixels import PADDING
 from penet.detection.spec import Spec
 
 # From (B, H, W, 3) images and a least score to each peak's (image, row, column, class), its box about the middle of
@@ -36,6 +36,8 @@ class Network:
     spec: Spec
     graph: Graph
     multiple: int  # of which the graph's input sides must be
+    threshold: float | None = None  # from validation: the score with the best F1, or CPEN's chip score
+    streams: int = 1  # how many calls at once keep the hardware busy
 
     def find(self, images: Pixels, min_score: float) -> list[Boxes]:
         """The boxes in each of a batch of images of any size, best first."""

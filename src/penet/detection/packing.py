@@ -1,4 +1,4 @@
-"""From many small chips to little work: a few windows that hold them, laid side by side on one sheet."""
+"""From many small chips to little work: a few windows that hold them, laid side by side on one canvas."""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +9,15 @@ from penet.core.arrays import Floats, Ints, Size
 from penet.core.boxes import OUTWARD, intersection, sides
 
 TOLL = 3000  # pixels that one more window is worth: its edges see less, and it packs worse
-UNIT = 16  # windows lie on this grid, in the view and on the sheet, so that they meet the network's cells alike
-# A runtime tunes itself anew for every size of input, so sheets come in few.
+UNIT = 16  # windows lie on this grid, in the view and on the canvas, so that they meet the network's cells alike
+# A runtime tunes itself anew for every size of input, so canvases come in few.
 WIDTH = 512
 HEIGHT_STEP = 64
 TALLEST = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class Canvas:
     size: Size
     members: Ints  # which windows lie on it
     corners: Ints  # (N, 2): and where
@@ -26,7 +26,7 @@ class Sheet:
 def enclose(chips: Floats, size: Size) -> Floats:
     """Windows of little area in all, such that every chip's part inside `size` lies whole in one of them.
 
-    They may pass the border a little, so that on a sheet an object at the border touches nothing of another window.
+    They may pass the border a little, so that on a canvas an object at the border touches nothing of another window.
     """
     chips = chips[intersection(chips, np.array([0, 0, *size])) > 0]
     reach = np.unique(np.ceil(np.minimum(chips * OUTWARD, np.add((0, 0, *size), 4)) / UNIT) * UNIT, axis=0)
@@ -54,7 +54,7 @@ def _divide(reach: Floats) -> tuple[float, list[Floats]]:
     return (first + second, some + more) if too_large or first + second < cost else (cost, [whole])
 
 
-def pack(windows: Floats) -> list[Sheet]:
+def pack(windows: Floats) -> list[Canvas]:
     """The largest window first, each dropped where it comes to rest lowest."""
     if not len(windows):
         return []
@@ -72,7 +72,7 @@ def pack(windows: Floats) -> list[Sheet]:
         places.append((len(skylines) - 1, index, x * UNIT, y * UNIT))
     table, heights = np.array(places), [max(skyline) * UNIT for skyline in skylines]
     return [
-        Sheet(
+        Canvas(
             (width, height + -height % HEIGHT_STEP), table[table[:, 0] == number, 1], table[table[:, 0] == number, 2:]
         )
         for number, height in enumerate(heights)

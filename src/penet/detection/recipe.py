@@ -1,18 +1,23 @@
-"""The `recipe.*` settings. conf/recipe/ holds their values and meanings."""
+"""The `recipe.*` settings, and the one function that settles them. conf/recipe/ holds their values and meanings."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from penet.core.settings import Frozen, Share, UserPath
+from penet.core.errors import UserError
+from penet.core.settings import Frozen, Share, UserPath, defaults, validate
+from penet.usage import options
 
+NetworkName = Literal["cpen", "fpen", "road"]
 _Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
-# A backbone, and the width that goes with it. The large one learns more from each crop, at 3.5 times the cost.
-SMALL, LARGE = ("resnet18.a1_in1k", 48), ("resnet50.a1_in1k", 96)
+# The two networks of `recipe=auto`. The large one learns more from each crop, at 3.5 times the cost.
+SMALL = {key: defaults("recipe/fast")[key] for key in ("backbone", "width")}
+LARGE = {"backbone": "resnet50.a1_in1k", "width": 96}
 LONG_MINUTES = 45  # the two tie after an hour on 2 old cores, and sooner on anything faster
 
 
-class Recipe(Frozen):
+class ModelRecipe(Frozen):
     backbone: str | None
     pretrained: bool
     weights: UserPath | None
@@ -20,8 +25,20 @@ class Recipe(Frozen):
     width: Annotated[int, Field(ge=8, le=1024)] | None
     freeze_stem: bool
     freeze_stage: bool
+    most_chips: PositiveInt | Literal["paper"] | None
+    most_in_chip: PositiveInt | None
+    most_objects: PositiveInt | None
+
+
+class LossRecipe(Frozen):
+    heat_loss: Literal["quality", "focal"]
+    box_loss: Literal["giou", "l1"]
+    box_weight: NonNegativeFloat
+    hierarchy: bool | None
+
+
+class OptimizerRecipe(Frozen):
     epochs: PositiveFloat
-    batch_size: PositiveInt | None
     accumulate: PositiveInt
     optimizer: Literal["muon", "adamw"]
     learning_rate: PositiveFloat
@@ -29,10 +46,10 @@ class Recipe(Frozen):
     warmup: Annotated[float, Field(ge=0, lt=1)]
     schedule: Literal["linear", "steps"]
     averaging: Annotated[float, Field(ge=0, lt=1)]
-    heat_loss: Literal["quality", "focal"]
-    box_loss: Literal["giou", "l1"]
-    box_weight: NonNegativeFloat
-    hierarchy: bool | None
+
+
+class SamplingRecipe(Frozen):
+    batch_size: PositiveInt | None
     balance: Share
     mrm: bool
     pastes: Annotated[int, Field(ge=1, le=200)]
@@ -44,15 +61,53 @@ class Recipe(Frozen):
     crop: _Side | None
     cluster: Annotated[int, Field(ge=8, le=2048)] | None
     merge_share: Share
-    most_chips: PositiveInt | Literal["paper"] | None
-    most_in_chip: PositiveInt | None
-    most_objects: PositiveInt | None
-
-    def network(self, minutes: float | None = None) -> tuple[str, int]:
-        """The backbone and the width: as given, or those that make the most of FPEN's `minutes`."""
-        free = self.backbone is None and self.pretrained and not self.weights  # a file of weights fits only one
-        backbone, width = LARGE if free and minutes and minutes >= LONG_MINUTES else SMALL
-        return self.backbone or backbone, self.width or width
 
 
-NetworkName = Literal["cpen", "fpen", "road"]
+class Recipe(SamplingRecipe, OptimizerRecipe, LossRecipe, ModelRecipe):
+    """How a network is built and trained. Each part of penet takes only the part of it that it needs."""
+
+    @classmethod
+    def preset(cls, name: str = "fast", /, **changes: Any) -> Recipe:
+        """One of the recipes in conf/recipe/, as in `Recipe.preset("fast", hierarchy=True)`."""
+        if name not in options("recipe"):
+            raise UserError(f"recipe={name} is not available. Choose from {', '.join(options('recipe'))}.")
+        return validate(cls, {**defaults(f"recipe/{name}"), **changes}, "recipe.")
+
+
+def settle(
+    recipe: Recipe,
+    *,
+    minutes: float | None = None,
+    has_parents: bool = False,
+    has_masks: bool = False,
+    start: Mapping[str, Any] | None = None,
+    earlier: Mapping[str, Any] | None = None,
+    outdated: bool = False,
+) -> Recipe:
+    """The recipe with every choice made, apart from the sizes that `Spec.fit` takes from the data.
+
+    Args:
+        recipe: As it was asked for.
+        minutes: FPEN's budget, from which a network that is left open is chosen.
+        has_parents: Whether the user gave a class hierarchy, or sets to join.
+        has_masks: Whether the user gave road masks for MRM.
+        start: The spec, as plain values, of a checkpoint to fine-tune. It decides the network's shape.
+        earlier: The recipe of the run to resume. It decides what is left open.
+        outdated: Whether that run is from a release with other presets. It then keeps every value that the user has
+            not chosen, which is any that a preset has.
+    """
+    given = dict(recipe)
+    any_weights_fit = recipe.backbone is None and recipe.pretrained and not recipe.weights
+    is_long = minutes is not None and minutes >= LONG_MINUTES
+    choices = {**(LARGE if any_weights_fit and is_long else SMALL), "hierarchy": has_parents}
+    values = given | {key: (earlier or choices)[key] for key in choices if given[key] is None}
+    if earlier and outdated:
+        presets = [dict(Recipe.preset(name)) for name in options("recipe")]
+        values |= {key: earlier[key] for key in earlier if any(preset[key] == given[key] for preset in presets)}
+    if has_masks:
+        values["mrm"] = True
+    if start:
+        values |= {key: start[key] for key in ("backbone", "depth", "width")}
+        if start["network"] == "cpen" and not start["fitted"]:
+            values["cluster"] = None
+    return Recipe.model_validate(values)

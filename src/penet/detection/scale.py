@@ -7,7 +7,7 @@ import numpy as np
 
 from penet.core.boxes import sides
 from penet.core.labelled import LabelSet
-from penet.detection.recipe import NetworkName, Recipe
+from penet.detection.recipe import NetworkName, SamplingRecipe
 
 THIN_SIDE = 11  # network pixels for the short side of a small object (the lower quartile)
 LONG_SIDE = 192  # network pixels that the long side of a large object should not pass: about the receptive field
@@ -25,7 +25,7 @@ class Scale:
     crop: int  # the side of a training crop; small ones put more objects and more places in a batch
 
 
-def fit_scale(labels: LabelSet, recipe: Recipe, network: NetworkName = "fpen") -> Scale:
+def fit_scale(labels: LabelSet, recipe: SamplingRecipe, network: NetworkName = "fpen") -> Scale:
     """Choose what is not given: small objects get enough pixels, and large ones fit a crop or the overview."""
     photo = float(np.median([max(image.size) for image in labels.images]))
     if network == "road":

@@ -35,12 +35,12 @@ class Spec:
     def fit(cls, network: NetworkName, recipe: Recipe, train: LabelSet, paper_chips: int = 10) -> Spec:
         fitted = network == "cpen" and recipe.cluster is not None
         own = {"cpen": ["cluster", "large"] if fitted else ["cluster"], "road": ["road"]}
-        backbone, width = recipe.network()
+        assert recipe.backbone and recipe.width, "the recipe must be settled"
         return cls(
             network=network,
-            backbone=backbone,
+            backbone=recipe.backbone,
             depth=recipe.depth,
-            width=width,
+            width=recipe.width,
             # CenterNet's size loss counts in cells, so it needs its own stride. Otherwise a chip needs no fine grid.
             stride=4 if network == "fpen" or recipe.box_loss == "l1" else 8 if fitted or network == "road" else 16,
             hierarchy=bool(recipe.hierarchy),

@@ -7,12 +7,13 @@ import numpy as np
 
 from penet.core.arrays import Floats, Ints, Mask, Pixels, Size
 from penet.core.boxes import OUTWARD, Boxes, areas, centres, grown, sides
-from penet.core.images import PADDING, resize, size_of, zoomed
+from penet.core.images import resize, size_of, zoomed
+from penet.core.pixels import PADDING
 from penet.detection.chips import LARGE, grid, recentre, refine_positions
 from penet.detection.fusion import fuse, inside_any, interiors, join_halves
 from penet.detection.network import Network
 from penet.detection.packing import enclose, pack
-from penet.detection.spec import CLOSE, FAR
+from penet.detection.spec import CLOSE, FAR, Spec
 
 WINDOW = 2048  # network pixels a side; a larger view is cut into windows
 BATCH_PIXELS = 2_500_000
@@ -23,7 +24,7 @@ CUT_MARGIN = 3  # network pixels: a box this near a window's edge counts as cut 
 
 
 @dataclass(frozen=True)
-class Tuning:
+class InferenceConfig:
     """The settings of the two stages. These values are validation's; conf/detector.yaml says what they mean."""
 
     min_score: float = 0.05
@@ -48,41 +49,52 @@ class Chips:
         return np.asarray(np.clip(windows, 0, size * 2))
 
 
-def propose_chips(cpen: Network, pixels: Pixels, size: Size, tuning: Tuning) -> Chips:
+def propose_chips(cpen: Network, pixels: Pixels, size: Size, config: InferenceConfig) -> Chips:
     """CPEN and position refinement. `pixels` may be a reduced copy of a photo of `size`."""
-    spec, most = cpen.spec, tuning.most_chips or cpen.spec.most_chips
-    view = resize(pixels, zoomed(size, spec.scale.overview))
-    least = CHIP_SCORE[spec.fitted] if tuning.chip_score is None else tuning.chip_score
-    windows = grid(size_of(view), WINDOW, spec.scale.chip)
-    found, _ = _in_batches(cpen, view, windows, least * FAR_SCORE if spec.fitted else least)
-    found = found.best_first().scaled(np.divide(size, size_of(view)))
+    least = CHIP_SCORE[cpen.spec.fitted] if config.chip_score is None else config.chip_score
+    return choose_chips(cpen.spec, find_clusters(cpen, pixels, size, least), size, replace(config, chip_score=least))
+
+
+def find_clusters(cpen: Network, pixels: Pixels, size: Size, chip_score: float) -> Boxes:
+    """What CPEN finds, best first, for `choose_chips` at this score or any higher one."""
+    view = resize(pixels, zoomed(size, cpen.spec.scale.overview))
+    windows = grid(size_of(view), WINDOW, cpen.spec.scale.chip)
+    found, _ = _in_batches(cpen, view, windows, chip_score * FAR_SCORE if cpen.spec.fitted else chip_score)
+    return found.best_first().scaled(np.divide(size, size_of(view)))
+
+
+def choose_chips(spec: Spec, found: Boxes, size: Size, config: InferenceConfig) -> Chips:
+    assert config.chip_score is not None
+    most = config.most_chips or spec.most_chips
+    found = found[found.confidence > config.chip_score * np.where(found.labels == FAR, FAR_SCORE, 1)]
     if not spec.fitted:
         chips = recentre(centres(found.xyxy), spec.scale.chip / spec.scale.zoom, size)
-        return Chips(chips[refine_positions(chips, tuning.chip_overlap, most)])
-    found = found[(found.labels == FAR) | (found.confidence > least)]
+        return Chips(chips[refine_positions(chips, config.chip_overlap, most)])
     if most:  # otherwise overlaps cost nothing, as chips are merged into windows
-        found = found[refine_positions(found.xyxy, tuning.chip_overlap, most)]
+        found = found[refine_positions(found.xyxy, config.chip_overlap, most)]
     chips = grown(found.xyxy, 0.08 * sides(found.xyxy).mean(1, keepdims=True))
     return Chips(chips[found.labels == CLOSE], chips[found.labels == FAR])
 
 
-def detect_objects(fpen: Network, pixels: Pixels, size: Size, tuning: Tuning, chips: Chips | None = None) -> Boxes:
+def detect_objects(
+    fpen: Network, pixels: Pixels, size: Size, config: InferenceConfig, chips: Chips | None = None
+) -> Boxes:
     """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on the overview. Best first."""
     scale, far = fpen.spec.scale, None if chips is None else chips.far
-    view = resize(pixels, zoomed(size, scale.zoom * tuning.closer))
+    view = resize(pixels, zoomed(size, scale.zoom * config.closer))
     to_view, fixed = np.divide(size_of(view), size), chips is not None and far is None
     looks = [_Look.at(view, None if chips is None else chips.close * np.tile(to_view, 2), fixed, scale.chip)]
-    if scale.overview < scale.zoom * tuning.closer and (far is None or len(far)):
+    if scale.overview < scale.zoom * config.closer and (far is None or len(far)):
         overview = resize(view, zoomed(size, scale.overview))
         looks.append(_Look.at(overview, None if far is None else far * scale.overview, False, scale.chip))
-    packed = iter(_on_sheets(fpen, [look for look in looks if look.kind == "packed"], tuning.min_score))
+    packed = iter(_on_canvases(fpen, [look for look in looks if look.kind == "packed"], config.min_score))
     found = []
     for look in looks:
         most = fpen.spec.most_in_chip if look.kind == "fixed" else None
         raw = (
             next(packed)
             if look.kind == "packed"
-            else _in_batches(fpen, look.view, look.windows, tuning.min_score, most)
+            else _in_batches(fpen, look.view, look.windows, config.min_score, most)
         )
         found.append(look.whole(*raw).scaled(np.divide(size_of(view), size_of(look.view))))
     fused = fuse(found[0], Boxes.concatenate(found[1:]), looks[0].seen, LARGE)
@@ -138,23 +150,23 @@ def _in_batches(
     return Boxes.concatenate(found), np.repeat(np.arange(len(found)), [len(boxes) for boxes in found])
 
 
-def _on_sheets(network: Network, looks: list[_Look], min_score: float) -> list[tuple[Boxes, Ints]]:
-    """The same for each look's windows of any sizes. All share the sheets."""
+def _on_canvases(network: Network, looks: list[_Look], min_score: float) -> list[tuple[Boxes, Ints]]:
+    """The same for each look's windows of any sizes. All share the canvases."""
     windows = np.vstack([np.zeros((0, 4)), *(look.windows for look in looks)])
     sources = np.repeat(np.arange(len(looks)), [len(look.windows) for look in looks])
     found, members = [Boxes.empty()], [np.zeros(0, int)]
-    for sheet in pack(windows):
-        canvas, own = np.full((sheet.size[1], sheet.size[0], 3), PADDING, np.uint8), windows[sheet.members]
+    for canvas in pack(windows):
+        pixels, own = np.full((canvas.size[1], canvas.size[0], 3), PADDING, np.uint8), windows[canvas.members]
         for source, (x1, y1, x2, y2, x, y) in zip(
-            sources[sheet.members], np.hstack([own, sheet.corners]).astype(int), strict=True
+            sources[canvas.members], np.hstack([own, canvas.corners]).astype(int), strict=True
         ):
             part = looks[source].view[max(y1, 0) : y2, max(x1, 0) : x2]
-            canvas[y - min(y1, 0) :, x - min(x1, 0) :][: part.shape[0], : part.shape[1]] = part
-        (boxes,) = network.find(canvas[None], min_score)
-        places = centres(boxes.xyxy)[:, None] - sheet.corners
+            pixels[y - min(y1, 0) :, x - min(x1, 0) :][: part.shape[0], : part.shape[1]] = part
+        (boxes,) = network.find(pixels[None], min_score)
+        places = centres(boxes.xyxy)[:, None] - canvas.corners
         which, member = np.nonzero(((places >= 0) & (places < sides(own))).all(2))
-        found.append(replace(boxes[which], xyxy=boxes.xyxy[which] + np.tile(own[:, :2] - sheet.corners, 2)[member]))
-        members.append(sheet.members[member])
+        found.append(replace(boxes[which], xyxy=boxes.xyxy[which] + np.tile(own[:, :2] - canvas.corners, 2)[member]))
+        members.append(canvas.members[member])
     boxes, owners = Boxes.concatenate(found), np.concatenate(members)
     mine = [sources[owners] == index for index in range(len(looks))]
     return [(boxes[own], owners[own] - sources.searchsorted(index)) for index, own in enumerate(mine)]

@@ -9,6 +9,7 @@ from optuna import distributions
 from pydantic import BaseModel, PositiveInt
 
 from penet import config, usage
+from penet.conf import CONF
 from penet.core.errors import UserError, reading
 
 
@@ -74,7 +75,7 @@ class SweepFile(BaseModel):
 
 def read_sweep(name: str, fixed: list[str]) -> tuple[dict[str, Any], SweepFile]:
     """The file's content, with the `key=value` words of `fixed` as parameters of one value; and the same, checked."""
-    path = usage.CONF / "sweeps" / f"{name}.yaml" if name in usage.options("sweeps") else Path(name).expanduser()
+    path = CONF / "sweeps" / f"{name}.yaml" if name in usage.options("sweeps") else Path(name).expanduser()
     with reading(path, "a W&B sweep file", yaml.YAMLError):
         content = yaml.safe_load(path.read_text(encoding="utf-8-sig"))
         SweepFile.model_validate(content)

@@ -1,24 +1,30 @@
 """The Python interface: load a detector, call it on a photo, get `Boxes`."""
 
+import copy
 import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from penet import config
 from penet.core.arrays import Pixels, Size
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
-from penet.core.images import as_rgb, read_upright, size_of, upright, zoomed
+from penet.core.images import read_upright, size_of, upright, zoomed
 from penet.core.parallel import threaded_map
+from penet.core.pixels import array_to_rgb
+from penet.core.settings import defaults, validate
 from penet.detection.network import Network
-from penet.detection.stages import Chips, Tuning, detect_objects, propose_chips
-from penet.inference import bundle, runtimes
-from penet.inference.settings import DetectorSettings
+from penet.detection.recipe import NetworkName
+from penet.detection.stages import Chips, InferenceConfig, detect_objects, propose_chips
+from penet.inference import bundle, loading
+from penet.inference.settings import DetectorOptions, DetectorSettings
+
+if TYPE_CHECKING:
+    from penet.models import CPEN, FPEN
 
 Photo = str | os.PathLike[str] | NDArray[Any]
 SMALL_VIEW = 400_000  # network pixels up to which CPEN saves too little time to be worth what it misses
@@ -28,23 +34,21 @@ HIGHEST_SHOW_SCORE = 0.4  # easy validation photos allow a higher one, which wou
 
 
 class Detector:
-    """FPEN, and optionally CPEN. With `many` it is tuned for `map`, otherwise for one photo at a time."""
+    """FPEN, and optionally CPEN. Make one with `load` or `from_modules`."""
 
-    def __init__(self, settings: DetectorSettings, many: bool = False) -> None:
-        chosen, cpen = settings.chosen(), settings.cpen
-        how = settings.runtime, chosen.pop("precision"), many
-        self.fpen, threshold = runtimes.load(settings.fpen, "fpen", *how)
-        if cpen is None and bundle.is_bundle(settings.fpen) and "cpen" in bundle.read(settings.fpen):
-            cpen = settings.fpen
-        guide, chip_score = runtimes.load(cpen, "cpen", *how) if cpen else (None, None)
-        self.cpen: Network | None = guide
+    def __init__(self, fpen: Network, cpen: Network | None, options: DetectorOptions) -> None:
+        self.fpen = fpen
+        self.cpen = cpen
+        self.taxonomy = fpen.spec.taxonomy
+        self.threshold = min(fpen.threshold or SHOW_SCORE, HIGHEST_SHOW_SCORE)  # above it, detections are worth showing
+        chosen = options.chosen()
+        chip_score = cpen.threshold if cpen else None
         if chip_score:
-            chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if settings.preset == "fast" else 1))
-        self.tuning, self.taxonomy = Tuning(**chosen), self.fpen.spec.taxonomy
+            chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if options.preset == "fast" else 1))
+        self.config = InferenceConfig(**chosen)
         # Unless its chips were asked for, CPEN is used only where it has proved good enough and saves time.
-        asked = settings.chip_score is not None or settings.most_chips or (self.cpen and not self.cpen.spec.fitted)
+        asked = options.chip_score is not None or options.most_chips or (cpen and not cpen.spec.fitted)
         self._least_view = 0 if asked else SMALL_VIEW if chip_score else math.inf
-        self.threshold = min(threshold or SHOW_SCORE, HIGHEST_SHOW_SCORE)  # above it, detections are worth showing
 
     @classmethod
     def load(
@@ -54,8 +58,34 @@ class Detector:
         many: bool = False,
         **settings: Any,
     ) -> Detector:
-        """`fpen` is a checkpoint or a bundle. `settings` are those of `penet predict`, such as `preset="fast"`."""
-        return cls(config.load(DetectorSettings, "detector", fpen=fpen, cpen=cpen, **settings), many)
+        """`fpen` is a checkpoint or a bundle. `settings` are those of `penet predict`, such as `preset="fast"`.
+
+        With `many` it is tuned for `map`, otherwise for one photo at a time.
+        """
+        values = {**defaults("detector"), "fpen": fpen, "cpen": cpen or None, **settings}
+        return cls.from_settings(validate(DetectorSettings, values), many)
+
+    @classmethod
+    def from_settings(cls, settings: DetectorSettings, many: bool = False) -> Detector:
+        how = settings.runtime, settings.precision, many
+        fpen = loading.load(settings.fpen, "fpen", *how)
+        is_bundled = bundle.is_bundle(settings.fpen) and "cpen" in bundle.read(settings.fpen)
+        path = settings.cpen or (settings.fpen if is_bundled else None)
+        return cls(fpen, loading.load(path, "cpen", *how) if path else None, settings)
+
+    @classmethod
+    def from_modules(cls, fpen: FPEN, cpen: CPEN | None = None, **settings: Any) -> Detector:
+        """From LightningModules, with any head. It runs copies of their weights on torch, and they may train on."""
+        values = {key: defaults("detector")[key] for key in DetectorOptions.model_fields} | settings
+        options = validate(DetectorOptions, values)
+        if options.runtime == "openvino":
+            raise UserError("runtime=openvino needs a file. Save a checkpoint, and open it with Detector.load.")
+
+        def running(module: FPEN | CPEN, expected: NetworkName) -> Network:
+            module.spec.require(expected, f"The module given as {expected}")
+            return loading.on_torch(copy.deepcopy(module.network), options.precision, module.threshold)
+
+        return cls(running(fpen, "fpen"), running(cpen, "cpen") if cpen else None, options)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -64,14 +94,14 @@ class Detector:
 
     @property
     def zoom(self) -> float:
-        return self.fpen.spec.scale.zoom * self.tuning.closer
+        return self.fpen.spec.scale.zoom * self.config.closer
 
     def __call__(self, photo: Photo) -> Boxes:
         """The boxes, best first, in a file's stored pixels, or in an array: grey, RGB or RGBA, of any depth."""
         if isinstance(photo, np.ndarray):
             if photo.ndim not in (2, 3) or not photo.size or np.atleast_3d(photo).shape[2] > 4:
                 raise UserError(f"An image has the shape (height, width) or (height, width, bands), not {photo.shape}.")
-            return self._detect(pixels := as_rgb(photo), size_of(pixels))
+            return self._detect(pixels := array_to_rgb(photo), size_of(pixels))
         size, turn = upright(path := Path(photo))
         closest = max(self.zoom, self.cpen.spec.zoom if self.cpen else 0)
         return self._detect(read_upright(path, zoomed(size, closest)), size).turned(turn.T, size)
@@ -87,11 +117,11 @@ class Detector:
 
     @property
     def threads(self) -> int:
-        return runtimes.streams() + 1
+        return self.fpen.streams + 1
 
     def _detect(self, pixels: Pixels, size: Size) -> Boxes:
-        return detect_objects(self.fpen, pixels, size, self.tuning, self._propose(pixels, size))
+        return detect_objects(self.fpen, pixels, size, self.config, self._propose(pixels, size))
 
     def _propose(self, pixels: Pixels, size: Size) -> Chips | None:
         pays = size[0] * size[1] * self.fpen.spec.zoom**2 > self._least_view
-        return propose_chips(self.cpen, pixels, size, self.tuning) if self.cpen and pays else None
+        return propose_chips(self.cpen, pixels, size, self.config) if self.cpen and pays else None

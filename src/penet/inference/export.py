@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from penet.core.boxes import iou
 from penet.inference.bundle import Model
+from penet.inference.openvino_runtime import on_openvino
 from penet.inference.quantization import quantized
-from penet.inference.runtimes import on_openvino
-from penet.models.network import CentreNetwork
+from penet.models.network import CenterNetwork
 
 CLIPPED = 5e-6  # the share of a convolution's inputs that may lie beyond its int8 range
 # ResNet-50 has rare inputs of up to 75 times the usual ones, which would be left with a few of the 256 levels.
@@ -20,7 +20,7 @@ UNUSUAL, MOST_HEADROOM = 1e-3, 4  # a range reaches at most so many times as far
 
 
 class _Peaks(nn.Module):
-    def __init__(self, network: CentreNetwork) -> None:
+    def __init__(self, network: CenterNetwork) -> None:
         super().__init__()
         self.network = network
 
@@ -28,7 +28,7 @@ class _Peaks(nn.Module):
         return self.network.peaks(images, least_logit)
 
 
-def to_model(network: CentreNetwork, ranges: list[list[float]] | None) -> Model | None:
+def to_model(network: CenterNetwork, ranges: list[list[float]] | None) -> Model | None:
     """None for a backbone that cannot be traced for every input size, as many transformers cannot."""
     content, side = io.BytesIO(), 2 * max(network.multiple, 32)
     example = torch.zeros(1, side, side, 3, dtype=torch.uint8), torch.tensor(-20.0)
@@ -48,7 +48,7 @@ def to_model(network: CentreNetwork, ranges: list[list[float]] | None) -> Model 
     return replace(model, int8=quantized(model.onnx, ranges)) if ranges else model
 
 
-def _agree(network: CentreNetwork, model: Model) -> bool:
+def _agree(network: CenterNetwork, model: Model) -> bool:
     """On a batch of another size than was traced."""
     images = np.random.default_rng(0).integers(
         256, size=(2, 5 * network.multiple, 7 * network.multiple, 3), dtype=np.uint8
@@ -59,7 +59,7 @@ def _agree(network: CentreNetwork, model: Model) -> bool:
     return bool(2 * same.any(1).sum() >= len(best))  # flat heat has ties, which rounding breaks
 
 
-def input_ranges(network: CentreNetwork, crops: Tensor) -> list[list[float]]:
+def input_ranges(network: CenterNetwork, crops: Tensor) -> list[list[float]]:
     """The least and the greatest input of each convolution, but for outliers, in the order in which they run."""
     ranges = []
 

@@ -16,7 +16,8 @@ from penet.core.parallel import threaded_map
 from penet.core.terminal import track
 from penet.inference.detector import Detector, Photo
 from penet.inference.journal import Journal
-from penet.inference.sources import Source, open_source
+from penet.inference.sources.base import Source
+from penet.inference.sources.files import open_source
 
 
 class Job:

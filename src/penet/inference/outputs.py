@@ -20,11 +20,12 @@ from penet.detection.fusion import one_class_each
 from penet.formats import yolo
 from penet.formats.submissions import write_submission
 from penet.formats.tables import to_csv
-from penet.inference.sources import Source, Still, Video
+from penet.inference.sources.base import Source, Still
+from penet.inference.sources.video import Video
 from penet.reports.drawing import annotated
 
 if TYPE_CHECKING:
-    from penet.inference.mosaic import Mosaic
+    from penet.inference.sources.mosaic import Mosaic
 
 MOSAIC_PICTURE = 6000  # pixels on the long side
 Results = dict[Source, list[LabelledImage]]

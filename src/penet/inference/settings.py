@@ -14,9 +14,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-class DetectorSettings(Frozen):
-    fpen: UserPath
-    cpen: UserPath | None
+class DetectorOptions(Frozen):
     preset: Literal["balanced", "fast"]
     min_score: Share
     chip_score: Share | None
@@ -27,6 +25,11 @@ class DetectorSettings(Frozen):
     runtime: Runtime
 
     def chosen(self) -> dict[str, Any]:
-        """The precision and the fields of `Tuning`: the preset's, unless given."""
-        names = {"min_score", "chip_score", "chip_overlap", "most_chips", "closer", "precision"}
+        """The fields of `InferenceConfig`: the preset's, unless given."""
+        names = {"min_score", "chip_score", "chip_overlap", "most_chips", "closer"}
         return PRESETS[self.preset] | self.model_dump(include=names, exclude_none=True)
+
+
+class DetectorSettings(DetectorOptions):
+    fpen: UserPath
+    cpen: UserPath | None

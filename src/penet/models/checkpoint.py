@@ -1,6 +1,5 @@
 """Checkpoint files: Lightning's dictionary, plus a versioned description of the network under "penet"."""
 
-import math
 import pickle
 import zipfile
 from pathlib import Path
@@ -10,17 +9,23 @@ import torch
 
 from penet.core.errors import UserError, reading
 from penet.core.files import atomic
-from penet.detection.recipe import NetworkName
+from penet.detection.recipe import NetworkName, Recipe
 from penet.detection.spec import Spec
-from penet.models.network import CentreNetwork
+from penet.models import migrations
+from penet.models.network import CenterNetwork
 
-FORMAT_VERSION = 2
-# The settings that version 1 lacked, with the values that it stood for.
-_VERSION_1_RECIPE = {"optimizer": "adamw", "freeze_stage": False, "cluster": None, "mrm": False}
+FORMAT_VERSION = 3
+_OUTPUT = ("head.output.weight", "head.output.bias")
 
 
-def header(spec: Spec, threshold: float | None = None) -> dict[str, Any]:
-    return {"version": FORMAT_VERSION, "spec": spec.to_plain(), "threshold": threshold}
+def header(network: CenterNetwork, recipe: Recipe, threshold: float | None) -> dict[str, Any]:
+    return {
+        "version": FORMAT_VERSION,
+        "spec": network.spec.to_plain(),
+        "head": type(network.head).__name__,
+        "recipe": recipe.model_dump(mode="json"),
+        "threshold": threshold,
+    }
 
 
 def write(path: Path, content: dict[str, Any]) -> None:
@@ -41,21 +46,19 @@ def read(path: Path) -> dict[str, Any]:
             content = torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, EOFError, LookupError:
             raise ValueError("it is damaged, or holds more than weights") from None
+    migrate(content, str(path))
+    return dict(content)
+
+
+def migrate(content: Any, name: str) -> None:
+    """Bring a checkpoint's dictionary to the current version, in place."""
     if not isinstance(content, dict) or "penet" not in content:
-        raise UserError(f"{path} is not a penet checkpoint. Give the best.ckpt that `penet train` wrote.")
-    if content["penet"]["version"] > FORMAT_VERSION:
-        raise UserError(f"{path} has format version {content['penet']['version']}, from a newer penet. Upgrade penet.")
-    if content["penet"]["version"] == 1:
-        _migrate(content)
-    return content
-
-
-def _migrate(content: dict[str, Any]) -> None:
-    scale = content["penet"]["spec"]["scale"]
-    scale["crop"] = 32 * math.ceil(scale["chip"] / 48)
-    if keeper := content.get("callbacks", {}).get("Keeper"):
-        # Its run goes on as it began, whatever today's defaults are.
-        keeper["identity"] |= {f"recipe.{name}": value for name, value in _VERSION_1_RECIPE.items()} | {"migrated": 1}
+        raise UserError(f"{name} is not a penet checkpoint. Give the best.ckpt that `penet train` wrote.")
+    if (version := content["penet"]["version"]) > FORMAT_VERSION:
+        raise UserError(f"{name} has format version {version}, from a newer penet. Upgrade penet.")
+    for step in migrations.STEPS[version - 1 :]:
+        step(content)
+    content["penet"]["version"] = FORMAT_VERSION
 
 
 def spec_of(content: dict[str, Any], path: Path, expected: NetworkName, setting: str) -> Spec:
@@ -65,24 +68,46 @@ def spec_of(content: dict[str, Any], path: Path, expected: NetworkName, setting:
     return spec
 
 
-def weights_of(content: dict[str, Any]) -> dict[str, torch.Tensor]:
-    return {key.removeprefix("network."): value for key, value in content["state_dict"].items()}
+def recipe_of(content: dict[str, Any], spec: Spec) -> Recipe:
+    """A best.ckpt before version 3 has none. Its network then goes with the preset that has its losses."""
+    shape = {"backbone": spec.backbone, "depth": spec.depth, "width": spec.width, "hierarchy": spec.hierarchy}
+    return Recipe.preset("fast" if spec.voting else "paper", **content["penet"].get("recipe", shape))
 
 
-def load_network(path: Path, expected: NetworkName) -> tuple[CentreNetwork, dict[str, Any]]:
+def weights_of(content: dict[str, Any], part: str = "network.") -> dict[str, torch.Tensor]:
+    return {key.removeprefix(part): value for key, value in content["state_dict"].items() if key.startswith(part)}
+
+
+def restore(network: CenterNetwork, content: dict[str, Any], path: Path) -> None:
+    _require_head(network, content, path)
+    with reading(path, "a checkpoint", KeyError, TypeError, RuntimeError):
+        network.load_state_dict(weights_of(content))
+
+
+def _require_head(network: CenterNetwork, content: dict[str, Any], path: Path) -> None:
+    if (head := content["penet"]["head"]) != type(network.head).__name__:
+        raise UserError(
+            f"{path} was trained with the head {head}. Open it with load_from_checkpoint(path, head={head}), and "
+            "predict with Detector.from_modules."
+        )
+
+
+def load_network(path: Path, expected: NetworkName) -> tuple[CenterNetwork, dict[str, Any]]:
     """The network, ready to predict, and the checkpoint's header. Nothing is downloaded."""
     content = read(path)
-    with reading(path, "a checkpoint", KeyError, TypeError, RuntimeError):
-        network = CentreNetwork(spec_of(content, path, expected, expected))
-        network.load_state_dict(weights_of(content))
+    network = CenterNetwork(spec_of(content, path, expected, expected))
+    restore(network, content, path)
     return network.eval(), content["penet"]
 
 
-def transfer(weights: dict[str, torch.Tensor], earlier: Spec, network: CentreNetwork) -> None:
-    """Start `network` from an earlier one's weights. The heat map of a class or parent that it lacks starts afresh."""
-    own, known = network.state_dict(), {name: row for row, name in enumerate(earlier.map_names)}
-    rows = [(row, known[name]) for row, name in enumerate(network.spec.map_names) if name in known]
-    new, old = map(list, zip(*rows, *((row, row) for row in range(-4, 0)), strict=True))
-    for name in ("head.weight", "head.bias"):
-        own[name][new] = weights[name][old]
-    network.load_state_dict(weights | {name: own[name] for name in ("head.weight", "head.bias")})
+def transfer(network: CenterNetwork, content: dict[str, Any], path: Path) -> None:
+    """Start `network` from a checkpoint's weights. The heat map of a class or parent that it lacks starts afresh."""
+    _require_head(network, content, path)
+    known = {name: row for row, name in enumerate(Spec.from_plain(content["penet"]["spec"]).map_names)}
+    rows = {row: known[name] for row, name in enumerate(network.spec.map_names) if name in known}
+    rows |= {row: row for row in range(-4, 0)}  # the box
+    own = network.state_dict()
+    weights = weights_of(content)
+    for name in _OUTPUT:
+        own[name][list(rows)] = weights[name][list(rows.values())]
+    network.load_state_dict(weights | {name: own[name] for name in _OUTPUT})

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+from functools import cache
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -19,6 +20,7 @@ def best_device() -> torch.device:
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
 
 
+@cache
 def fast_dtype(device: torch.device) -> torch.dtype:
     """The half-precision type that the hardware has natively, else float32: emulation is slower than no mixing."""
     if device.type == "cuda":

@@ -1,93 +1,90 @@
 """CPEN and FPEN, one network and one loss applied to clusters and to objects; and the road segmenter."""
 
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
-from lightning import LightningModule
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import generalized_box_iou_loss
 
-from penet.core.arrays import Floats, Mask, Pixels
+from penet.core.arrays import Floats, Ints, Mask
 from penet.core.boxes import Boxes
-from penet.core.labelled import LabelledImage
-from penet.detection.recipe import Recipe
-from penet.detection.spec import Spec
-from penet.detection.stages import Tuning, detect_objects, propose_chips
-from penet.models import checkpoint
-from penet.models.losses import focal_loss, quality_loss, size_and_offset_losses
-from penet.models.network import CentreNetwork
-from penet.models.optimizers import build_optimizer
+from penet.core.labelled import LabelSet
+from penet.detection.batches import RoadBatch, WholePhoto
+from penet.detection.stages import CHIP_SCORE, InferenceConfig, detect_objects, find_clusters
+from penet.evaluation import coco, coverage, road
+from penet.models.base import CenterModule
+from penet.models.head import HeadOutput
 
 
-class CentreModule(LightningModule):
-    """Trains on batches of crops and the fields of `Targets`. The `Budget` callback sets the learning rate."""
+class Prediction(NamedTuple):
+    """One photo's boxes, best first, in the pixels of its labels. Lightning cannot collect `Boxes`, which is frozen."""
 
-    def __init__(self, spec: Spec, recipe: Recipe, fresh: bool = True) -> None:
-        """Unless `fresh`, a checkpoint will supply the weights, so none are fetched."""
-        super().__init__()
-        self.spec, self.recipe = spec, recipe
-        weights: bool | Path = recipe.weights or recipe.pretrained
-        self.network = CentreNetwork(spec, fresh and weights)
-        if weights and recipe.freeze_stem:
-            self.network.backbone.freeze(first_stage=recipe.freeze_stage)
-
-    def training_step(self, batch: list[Tensor]) -> Tensor:
-        images, heat, counted, emphasis, boxes, weight = batch
-        logits, codes = self.network(images)
-        objects, owned = weight.sum().clamp(min=1), weight.nonzero(as_tuple=True)
-        cells = (torch.stack([owned[2], owned[1]] * 2, -1) + 0.5) * self.spec.stride
-        predicted, true = self.network.decode(codes[owned]), boxes[owned] - cells
-        giou = generalized_box_iou_loss(predicted, true)
-        if self.recipe.heat_loss == "quality":
-            # A cell is as hot as its box is good, so that scores rank boxes.
-            quality = torch.ones_like(weight).index_put_(owned, (1 - giou.detach()).clamp(min=0.05))
-            heat_loss = quality_loss(logits, heat * quality[..., None], counted * emphasis[..., None]) / objects
-        else:
-            heat_loss = focal_loss(logits, heat, counted) / objects
-        errors = self.recipe.box_weight * giou
-        if self.recipe.box_loss == "l1":
-            size, offset = size_and_offset_losses(predicted, true, self.spec.stride)
-            errors = self.recipe.box_weight * size + offset
-        box_loss = (errors * weight[owned]).sum() / objects
-        loss: Tensor = heat_loss + box_loss
-        self.log_dict({"train/loss": loss, "train/heat_loss": heat_loss, "train/box_loss": box_loss})
-        return loss
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return build_optimizer(self.network, self.network.head, self.recipe)
-
-    def on_save_checkpoint(self, content: dict[str, Any]) -> None:
-        content.setdefault("penet", checkpoint.header(self.spec))
+    name: str
+    xyxy: Floats
+    labels: Ints  # into the module's `spec.taxonomy`
+    scores: Floats
 
 
-class CPEN(CentreModule):
-    """Finds clusters in the overview."""
+class CPEN(CenterModule):
+    """The paper's coarse network, which finds clusters in the overview. Validation also chooses its chip score."""
 
-    def validation_step(self, sample: tuple[LabelledImage, Pixels]) -> Floats:  # type: ignore[override]
-        image, pixels = sample
-        chips = propose_chips(self.network.runnable(), pixels, image.size, Tuning())
-        return chips.windows(image.size, self.spec.scale.zoom)
+    kind = "cpen"
+    monitor = coverage.MONITOR
+
+    def infer(self, photo: WholePhoto) -> Boxes:
+        least = min(coverage.CHIP_SCORES) if self.spec.fitted else CHIP_SCORE[False]
+        return find_clusters(self.network.runnable(), photo.pixels, photo.image.size, least)
+
+    def score(self, truth: LabelSet, outputs: dict[int, Boxes]) -> dict[str, Any]:
+        windows = {image.id: coverage.windows(self.spec, image, outputs[image.id]) for image in truth.images}
+        chosen = {"threshold": coverage.best_chip_score(self.spec, truth, outputs)} if self.spec.fitted else {}
+        return coverage.score(truth, windows) | chosen
+
+    def predict_step(self, photo: WholePhoto) -> Prediction:
+        """The windows in which FPEN would look."""
+        windows = coverage.windows(self.spec, photo.image, self.infer(photo), self.threshold)
+        return Prediction(photo.image.name, windows, np.zeros(len(windows), int), np.ones(len(windows)))
 
 
-class FPEN(CentreModule):
-    """Finds objects in chips and in the overview. It is validated without CPEN, looking everywhere."""
+class FPEN(CenterModule):
+    """The paper's fine network, which finds objects in chips and in the overview. Alone, it looks everywhere."""
 
-    def validation_step(self, sample: tuple[LabelledImage, Pixels]) -> Boxes:  # type: ignore[override]
-        return detect_objects(self.network.runnable(), sample[1], sample[0].size, Tuning())
+    kind = "fpen"
+    monitor = coco.MONITOR
+
+    def infer(self, photo: WholePhoto) -> Boxes:
+        """With the labels of the photo's own set, whose classes may be in another order."""
+        return self.spec.taxonomy.translation(photo.taxonomy, "This FPEN")(self._detect(photo))
+
+    def score(self, truth: LabelSet, outputs: dict[int, Boxes]) -> dict[str, Any]:
+        return coco.score(truth, outputs)
+
+    def predict_step(self, photo: WholePhoto) -> Prediction:
+        boxes = self._detect(photo)
+        return Prediction(photo.image.name, boxes.xyxy, boxes.labels, boxes.confidence)
+
+    def _detect(self, photo: WholePhoto) -> Boxes:
+        return detect_objects(self.network.runnable(), photo.pixels, photo.image.size, InferenceConfig())
 
 
-class RoadSegmenter(CentreModule):
+class RoadSegmenter(CenterModule):
     """The same network, whose one heat map says where the road is."""
 
-    def training_step(self, batch: list[Tensor]) -> Tensor:
-        images, road, weight = batch
-        loss = functional.binary_cross_entropy_with_logits(self.network(images)[0][..., 0], road, weight)
-        self.log("train/loss", loss)
-        return loss
+    kind = "road"
+    monitor = road.MONITOR
 
-    def validation_step(self, sample: tuple[LabelledImage, Pixels, Mask, Mask]) -> list[int]:  # type: ignore[override]
+    def loss_terms(self, output: HeadOutput, batch: RoadBatch[Tensor]) -> dict[str, Tensor]:
+        return {"road": functional.binary_cross_entropy_with_logits(output.logits[..., 0], batch.road, batch.weight)}
+
+    def infer(self, photo: WholePhoto) -> list[int]:
         """Pixels of road that are found and that are missed, and those wrongly taken for road."""
-        found, road, other = self.network.heat_maps(sample[1])[..., 0] > 0.5, *sample[2:]
-        return [int((found & road).sum()), int((~found & road).sum()), int((found & other).sum())]
+        assert photo.road
+        is_road, is_other = photo.road
+        found = self.predict_step(photo)
+        return [int((found & is_road).sum()), int((~found & is_road).sum()), int((found & is_other).sum())]
+
+    def score(self, truth: LabelSet, outputs: dict[int, list[int]]) -> dict[str, Any]:
+        return road.score(truth, outputs)
+
+    def predict_step(self, photo: WholePhoto) -> Mask:
+        return np.asarray(self.network.heat_maps(photo.pixels)[..., 0] > 0.5)

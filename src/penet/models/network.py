@@ -1,6 +1,6 @@
 """The centre-point network that CPEN and FPEN share."""
 
-import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from penet.core.arrays import Floats, Ints, Pixels
 from penet.detection.network import Network, logit, padded
 from penet.detection.spec import Spec
 from penet.models.backbone import Backbone
+from penet.models.head import CenterHead, HeadOutput
 
-PRIOR = 0.01  # every heat map starts here, so that the empty cells do not swamp the first steps
+Head = CenterHead | Callable[[Spec], CenterHead]  # a head, or its class
 
 
 def _block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
@@ -24,30 +25,30 @@ def _block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-class CentreNetwork(nn.Module):
+class CenterNetwork(nn.Module):
     """A backbone, a top-down neck with lateral links, and a head that gives each cell heat and a box."""
 
-    def __init__(self, spec: Spec, weights: bool | Path = False) -> None:
+    def __init__(self, spec: Spec, weights: bool | Path = False, head: Head = CenterHead) -> None:
+        """`weights` are the backbone's: its published ones, those in a file, or none."""
         super().__init__()
-        self.spec, self.stride, self.classes = spec, spec.stride, len(spec.taxonomy)
+        self.spec = spec
         self.backbone = Backbone(spec.backbone, spec.stride, spec.depth, weights)
         # Channels double with the stride, where they cost a quarter as much.
         widths = [spec.width * min(2**level, 2) for level in range(len(self.backbone.channels))]
         self.lateral = nn.ModuleList(_block(c, w, 1) for c, w in zip(self.backbone.channels, widths, strict=True))
         self.smooth = nn.ModuleList(_block(w, finer, 3) for w, finer in zip(widths, widths[:1] + widths, strict=False))
-        maps = spec.channels.shape[1]
-        self.head = nn.Conv2d(spec.width, maps + 4, 1)
-        nn.init.normal_(self.head.weight, std=0.01)
-        self.head.bias = nn.Parameter(torch.tensor([math.log(PRIOR / (1 - PRIOR))] * maps + [0.0] * 4))
-        self.multiple = max(self.backbone.coarsest, self.stride)
-        self.muted = nn.Buffer(torch.where(torch.tensor(spec.taxonomy.scored), 0.0, -1e4), persistent=False)
-        self.around = nn.Buffer(torch.tensor([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]), persistent=False)
+        self.head = head if isinstance(head, CenterHead) else head(spec)
+        self.multiple = max(self.backbone.coarsest, spec.stride)  # of which the input's sides must be
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """From uint8 (B, H, W, 3) to heat logits (B, h, w, maps) and box codes (B, h, w, 4)."""
+    @property
+    def device(self) -> torch.device:
+        return self.backbone.mean.device
+
+    def forward(self, images: Tensor) -> HeadOutput:
+        """From uint8 RGB of the shape (B, H, W, 3)."""
         levels = self.backbone(images.permute(0, 3, 1, 2))
-        cells = images.shape[1] // self.stride, images.shape[2] // self.stride
+        cells = images.shape[1] // self.spec.stride, images.shape[2] // self.spec.stride
         merged = None
         for index in reversed(range(len(levels))):
             level = self.lateral[index](levels[index])
@@ -55,41 +56,23 @@ class CentreNetwork(nn.Module):
             if index == 0 and level.shape[2:] != cells:
                 level = functional.interpolate(level, cells, mode="bilinear")
             merged = self.smooth[index](level)
-        output = self.head(merged).permute(0, 2, 3, 1)
-        return output[..., :-4].float(), output[..., -4:].float()
-
-    def decode(self, codes: Tensor) -> Tensor:
-        """The xyxy pixels about the middle of its cell, from a code: an offset, and log width and height."""
-        size = 5 * self.stride * codes[..., 2:].clamp(-4, 5).exp()
-        centre = codes[..., :2] * (self.stride + size.detach() / 8)
-        return torch.cat([centre - size / 2, centre + size / 2], -1)
+        output: HeadOutput = self.head(merged)
+        return output
 
     def peaks(self, images: Tensor, least_logit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The local maxima of the class heat maps, as a `Graph` returns them. Only the hot cells are looked at."""
-        logits, codes = self(images)
-        logits = logits[..., : self.classes] + self.muted
-        hottest, height, width = logits.amax(-1), logits.shape[1], logits.shape[2]
-        cells = (hottest > least_logit).nonzero()
-        if self.spec.fitted:  # every hot cell proposes its chip: one that a peak stood for could be cut
-            image, row, column = cells.unbind(1)
-            best, label = logits[image, row, column].max(-1)
-            return torch.cat([cells, label[:, None]], 1), self.decode(codes[image, row, column]), best.sigmoid()
-        # Each cell's 3x3 neighbourhood, as places in the flattened maps. Past the border, the border's cell stands in.
-        rows, columns = cells[:, 1:2] + self.around[:, 1], cells[:, 2:3] + self.around[:, 0]
-        rows, columns = rows + (rows < 0).long() - (rows >= height).long(), columns + (columns < 0).long()
-        columns = columns - (columns >= width).long()
-        places = (cells[:, :1] * height + rows) * width + columns
-        near = logits.reshape(-1, self.classes)[places]
-        which, label = ((near[:, 4] >= near.amax(1)) & (near[:, 4] > least_logit)).nonzero().unbind(1)
-        cells, places, scores = cells[which], places[which], near[:, 4].reshape(-1)[which * self.classes + label]
-        boxes = self.decode(codes.reshape(-1, 4)[places if self.spec.voting else places[:, 4]])
-        if self.spec.voting:  # the neighbours have learnt the same box, and their mean is better than any one
-            steps = torch.stack([columns[which] - cells[:, 2:3], rows[which] - cells[:, 1:2]] * 2, -1)
-            votes = hottest.reshape(-1)[places].sigmoid().square()[..., None] + 1e-12
-            boxes = ((boxes + steps.float() * self.stride) * votes).sum(1) / votes.sum(1)
-        return torch.cat([cells, label[:, None]], 1), boxes, scores.sigmoid()
+        return self.head.peaks(self(images), least_logit)
 
-    def fold(self) -> CentreNetwork:
+    def unused_parameters(self) -> list[str]:
+        """Those that no output depends on. Some timm models keep the stages beyond `spec.depth`."""
+        trained = {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
+        was_training = self.training
+        images = torch.zeros(1, 2 * self.multiple, 2 * self.multiple, 3, dtype=torch.uint8, device=self.device)
+        total = torch.cat(self.eval()(images), -1).sum()
+        self.train(was_training)
+        gradients = torch.autograd.grad(total, list(trained.values()), allow_unused=True)
+        return [name for name, gradient in zip(trained, gradients, strict=True) if gradient is None]
+
+    def fold(self) -> CenterNetwork:
         """For prediction: each plain batch norm that directly follows a convolution becomes part of it."""
         outputs: dict[int, tuple[nn.Module, Tensor]] = {}
         pairs: dict[nn.Module, Any] = {}
@@ -114,7 +97,7 @@ class CentreNetwork(nn.Module):
         """For `penet.detection.stages`. With no `dtype`, the caller's autocast holds."""
 
         def graph(images: Pixels, min_score: float) -> tuple[Ints, Floats, Floats]:
-            device = self.head.weight.device
+            device = self.device
             mixed = torch.autocast(device.type, dtype) if dtype in (torch.bfloat16, torch.float16) else nullcontext()
             with torch.no_grad(), mixed:
                 parts = self.peaks(torch.tensor(images, device=device), torch.tensor(logit(min_score)))
@@ -126,7 +109,7 @@ class CentreNetwork(nn.Module):
     @torch.no_grad()
     def heat_maps(self, photo: Pixels) -> Floats:
         """Each class's, at the size of `photo`."""
-        images = torch.tensor(padded(photo[None], self.multiple), device=self.head.weight.device)
-        maps = self(images)[0][..., : self.classes].permute(0, 3, 1, 2)
-        maps = functional.interpolate(maps, scale_factor=self.stride, mode="bilinear").sigmoid()
+        images = torch.tensor(padded(photo[None], self.multiple), device=self.device)
+        maps = self(images)[0][..., : len(self.spec.taxonomy)].permute(0, 3, 1, 2)
+        maps = functional.interpolate(maps, scale_factor=self.spec.stride, mode="bilinear").sigmoid()
         return np.asarray(maps[0].permute(1, 2, 0).float().cpu().numpy()[: photo.shape[0], : photo.shape[1]])

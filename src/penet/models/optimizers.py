@@ -1,5 +1,6 @@
 """The optimisers of `recipe.optimizer`."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 from timm.optim.muon import zeropower_via_newtonschulz
 from torch import Tensor, nn
 
-from penet.detection.recipe import Recipe
+from penet.detection.recipe import OptimizerRecipe
+from penet.models.graphs import Replayed
 from penet.models.hardware import fast_dtype
 
 MOMENTUM = 0.95
@@ -15,10 +17,11 @@ ITERATIONS = 5
 POLYNOMIAL = (3.4445, -4.7750, 2.0315)
 
 
-def build_optimizer(network: nn.Module, head: nn.Conv2d, recipe: Recipe) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+def build_optimizer(module: nn.Module, output: nn.Module, recipe: OptimizerRecipe) -> torch.optim.Optimizer:
+    """Muon takes the inner layers' matrices, but not those of the `output` layer."""
+    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     weights = [p for p in trained if p.ndim > 1]
-    inner = [p for p in weights if p.ndim in (2, 4) and min(p.shape[:2]) > 1 and p is not head.weight]
+    inner = [p for p in weights if p.ndim in (2, 4) and min(p.shape[:2]) > 1 and p is not output.weight]
     inner = inner if recipe.optimizer == "muon" else []
     groups: list[dict[str, Any]] = [
         {"params": [p for p in weights if not any(p is q for q in inner)], "weight_decay": recipe.weight_decay},
@@ -27,49 +30,86 @@ def build_optimizer(network: nn.Module, head: nn.Conv2d, recipe: Recipe) -> torc
     if not inner:
         return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
     groups.append({"params": inner, "weight_decay": recipe.weight_decay})
-    return Muon(groups, recipe.learning_rate, foreach=True)
+    return Muon(groups, recipe.learning_rate)
 
 
 class Muon(torch.optim.AdamW):
-    """Muon for the last parameter group, scaled to share AdamW's learning rate, and AdamW for the others.
+    """Muon for the third parameter group, scaled to share AdamW's learning rate, and AdamW for the others.
 
     torch's own takes no convolutions. timm's computes in bfloat16 even on hardware that has to emulate it.
     """
 
+    def __init__(self, groups: list[dict[str, Any]], learning_rate: float) -> None:
+        super().__init__(groups, learning_rate, fused=True)
+        self._step_supports_amp_scaling = False  # under float16, gradients must arrive unscaled and finite
+        self._momenta: list[int] = []  # the ids of those that `_directions` was made for
+        self._directions: Replayed
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
-        group = self.param_groups[-1]
-        with torch.no_grad():
-            for weight in (weight for weight in group["params"] if weight.grad is not None):
-                direction = self._direction(weight)
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction, alpha=group["lr"])
-                weight.grad = None  # so AdamW passes it over
+        group = self.param_groups[2]
+        if weights := [weight for weight in group["params"] if weight.grad is not None]:
+            with torch.no_grad():
+                directions = self._directions_for(weights)([weight.grad for weight in weights])
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_add_(weights, directions, alpha=-group["lr"])
+        for weight in weights:
+            weight.grad = None  # so AdamW passes it over
         super().step()
         return loss
 
-    def _direction(self, weight: Tensor) -> Tensor:
-        assert weight.grad is not None
-        if "momentum" not in (state := self.state[weight]):
-            state |= {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
-        ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).movedim(1, -1)
-        matrix = ahead.flatten(1)
-        if fast_dtype(weight.device) == torch.bfloat16:
-            even = zeropower_via_newtonschulz(matrix, ITERATIONS, [POLYNOMIAL], dtype=torch.bfloat16)
-        else:
-            even = orthogonalised(matrix)
-        return even.mul(0.2 * max(matrix.shape) ** 0.5).reshape(ahead.shape).movedim(-1, 1)
+    def _directions_for(self, weights: list[Tensor]) -> Replayed:
+        for weight in weights:
+            if "momentum" not in self.state[weight]:
+                self.state[weight] = {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        if list(map(id, momenta)) != self._momenta:
+            self._momenta = list(map(id, momenta))
+            self._directions = Replayed(_Directions(momenta))
+        return self._directions
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same Newton-Schulz iteration on the small Gram matrix: far less arithmetic, but it needs float32."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    matrix = matrix / matrix.norm().clamp(min=1e-7)
-    (a, b, c), gram, product = POLYNOMIAL, matrix @ matrix.T, None
+class _Directions:
+    """From gradients to Muon's updates. Weights of one shape are orthogonalised as one batch."""
+
+    def __init__(self, momenta: list[Tensor]) -> None:
+        self._momenta = momenta
+        alike = defaultdict(list)
+        for index, momentum in enumerate(momenta):
+            alike[momentum.movedim(1, -1).shape].append(index)
+        self._stacks = []
+        views: dict[int, Tensor] = {}
+        for shape, indices in alike.items():
+            stack = momenta[0].new_empty(len(indices), *shape)
+            self._stacks.append(stack.flatten(2))
+            views |= dict(zip(indices, stack.movedim(-1, 2), strict=True))
+        self._views = [views[index] for index in range(len(momenta))]  # of the stacks, in each weight's shape
+
+    def __call__(self, gradients: list[Tensor]) -> list[Tensor]:
+        torch._foreach_lerp_(self._momenta, gradients, 1 - MOMENTUM)
+        torch._foreach_copy_(self._views, gradients)
+        torch._foreach_lerp_(self._views, self._momenta, MOMENTUM)
+        for stack in self._stacks:
+            if fast_dtype(stack.device) == torch.bfloat16:
+                even = zeropower_via_newtonschulz(stack, ITERATIONS, [POLYNOMIAL], dtype=torch.bfloat16)
+            else:
+                even = orthogonalised(stack)
+            torch.mul(even, 0.2 * max(stack.shape[1:]) ** 0.5, out=stack)
+        return self._views
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """The same Newton-Schulz iteration on the small Gram matrices: far less arithmetic, but it needs float32."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    a, b, c = POLYNOMIAL
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    gram = matrices @ matrices.mT
+    product = None
     for left in reversed(range(ITERATIONS)):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal().add_(a)
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(0, 1, 2).add_(a)
         product = factor if product is None else factor @ product
         gram = factor @ gram @ factor if left else gram
     assert product is not None
-    return product @ matrix
+    return product @ matrices

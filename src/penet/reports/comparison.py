@@ -7,7 +7,7 @@ import numpy as np
 from penet.core.boxes import Boxes, bounds
 from penet.reports import pages
 from penet.reports.pictures import Cut, cut_out
-from penet.survey.comparison import Match
+from penet.survey.labelling.comparison import Match
 
 COLUMNS = ("cloud", "photo", "id", "class", "iou")
 MOST_OBJECTS = 8  # of each cloud

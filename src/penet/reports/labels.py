@@ -15,9 +15,9 @@ from penet.formats.tables import table
 from penet.reports import pages, scatter
 from penet.reports.maps import site_map
 from penet.reports.pictures import Cut, cut_out
-from penet.survey import quality
-from penet.survey.labelling import Labelling, Outcome
-from penet.survey.settings import Survey
+from penet.survey.labelling import quality
+from penet.survey.labelling.pipeline import Labelling, Outcome
+from penet.survey.labelling.settings import Survey
 
 MOST_CARDS = 400  # the table lists every object
 MOST_PHOTOS = 6

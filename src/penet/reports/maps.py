@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from penet.core.arrays import Floats
-from penet.survey.camera import Camera
+from penet.survey.cameras.camera import Camera
 
 MAP_WIDTH, MAP_HEIGHT, BORDER = 1400, 520, 30
 

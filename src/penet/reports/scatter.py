@@ -7,7 +7,7 @@ from penet.core import cache
 from penet.core.arrays import Floats, Pixels
 from penet.reports.maps import turned_along
 from penet.reports.pictures import data_uri
-from penet.survey.finding import Finding
+from penet.survey.labelling.finding import Finding
 
 PANEL = 240  # pixels
 PALETTE = [246, 247, 249, 165, 172, 180, 0, 110, 220]  # background, removed, kept

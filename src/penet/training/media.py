@@ -12,8 +12,8 @@ from penet.core.boxes import Boxes
 from penet.core.images import limited, read_upright, resize, size_of, zoomed
 from penet.core.labelled import LabelledImage
 from penet.data_modules import DetectionDataModule
-from penet.models.network import CentreNetwork
-from penet.training.keeper import Keeper
+from penet.evaluation import coverage
+from penet.models.network import CenterNetwork
 from penet.training.tracking import active_run
 
 MOST_PICTURES = 4
@@ -22,16 +22,18 @@ SIDE = 1400
 
 
 class Media(Callback):
-    def __init__(self, data: DetectionDataModule, keeper: Keeper) -> None:
-        self.data, self.keeper = data, keeper
+    def __init__(self, data: DetectionDataModule) -> None:
+        self.data = data
         self._pictures: dict[str, wandb.Image] = {}
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        if not self.data.paster or not (run := active_run(trainer.logger)):
+        if not self.data.copy_paste or not (run := active_run(trainer.logger)):
             return
-        images, rng, pictures = self.data.train_set.images, np.random.default_rng(0), []
+        images = self.data.train_set.images
+        rng = np.random.default_rng(0)
+        pictures = []
         for image in images[:: -(-len(images) // MOST_PICTURES)]:
-            pasted, photo = self.data.paster(
+            pasted, photo = self.data.copy_paste(
                 image, read_upright(image.path, zoomed(image.size, self.data.spec.zoom)), rng
             )
             pictures.append(self._boxed(image, photo, labels=image.boxes, pasted=pasted.boxes[len(image.boxes) :]))
@@ -42,8 +44,9 @@ class Media(Callback):
     ) -> None:
         if batch_idx % -(-int(trainer.num_val_batches[0]) // MOST_PICTURES) or not active_run(trainer.logger):
             return
-        (image, photo), network = batch[:2], module.network
-        assert isinstance(network, CentreNetwork)
+        image, photo = batch[:2]
+        network = module.network
+        assert isinstance(network, CenterNetwork)
         new = {}
         if self.data.network == "fpen":
             new["detections"] = self._boxed(image, photo, labels=image.boxes, detections=outputs[:MOST_BOXES])
@@ -51,7 +54,7 @@ class Media(Callback):
             view = resize(photo, zoomed(image.size, self.data.spec.zoom))
             new["heat"] = wandb.Image(_glowing(view, network.heat_maps(view).max(-1)), caption=image.name)
         if self.data.network == "cpen":
-            chips = Boxes.of(outputs, len(self.data.val_set.taxonomy))
+            chips = Boxes.of(coverage.windows(self.data.spec, image, outputs), len(self.data.val_set.taxonomy))
             new["chips"] = self._boxed(image, photo, labels=image.boxes, chips=chips)
         # A key each: W&B shows a list of pictures badly unless they have one size.
         self._pictures |= {f"{key}/{batch_idx}": picture for key, picture in new.items()}

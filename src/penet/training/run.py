@@ -1,4 +1,4 @@
-"""One training run, from settings to checkpoints."""
+"""One run of `penet train`, from settings to checkpoints. It uses the modules as any Lightning user would."""
 
 import math
 import os
@@ -10,175 +10,173 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from penet import data_modules
 from penet.config import to_yaml
-from penet.core.errors import UserError, some
+from penet.core.errors import Terminated, UserError, some
 from penet.core.files import write_text
-from penet.core.launch import FOLDER_VARIABLE, Launch, passing_on
+from penet.core.launch import Launch
 from penet.core.output import OutputFolder
 from penet.core.terminal import console
-from penet.data_modules import MRM, DetectionDataModule, RoadDataModule
-from penet.detection.spec import Spec
-from penet.evaluation import coco, coverage, road
-from penet.models import checkpoint
-from penet.models.hardware import keep_freed_memory, limit_threads
-from penet.models.modules import CPEN, FPEN, CentreModule, RoadSegmenter
+from penet.data_modules import MRM, DetectionDataModule, RailwayDataModule, RoadDataModule
+from penet.detection.recipe import LONG_MINUTES, settle
+from penet.models import CPEN, FPEN, RoadSegmenter, checkpoint
+from penet.models.base import CenterModule
+from penet.models.hardware import limit_threads
 from penet.training import tracking
-from penet.training.budget import Budget
+from penet.training.files import RunFiles
 from penet.training.finishing import finish, is_finished, mark_finished
-from penet.training.keeper import Keeper, Scoring
 from penet.training.media import Media
-from penet.training.progress import ProgressLines
+from penet.training.progress import ProgressLines, ValidationPace, headline
+from penet.training.ranks import run_ranks
 from penet.training.settings import TrainSettings
 from penet.training.trainer import Hardware, build_trainer
 
 LEAST_STEPS = 500  # a small set needs more passes than `recipe.epochs`
-_NETWORKS: dict[str, tuple[type[CentreModule], Scoring]] = {
-    "cpen": (CPEN, coverage),
-    "fpen": (FPEN, coco),
-    "road": (RoadSegmenter, road),
-}
-_DATA_MODULES = {
-    "visdrone": data_modules.VisDroneDataModule,
-    "uavdt": data_modules.UAVDTDataModule,
-    "coco": data_modules.CocoDataModule,
-    "yolo": data_modules.YoloDataModule,
-    "railway": data_modules.RailwayDataModule,
-    "joint": data_modules.JointDataModule,
-}
+_MODULES = {module.kind: module for module in (CPEN, FPEN, RoadSegmenter)}
+_Content = dict[str, Any] | None  # of a checkpoint
 
 
-def train(settings: TrainSettings, out: OutputFolder) -> None:
+def train(given: TrainSettings, out: OutputFolder) -> None:
     """Train or resume. Nothing is written until the data and the backbone have loaded."""
-    launch, last = Launch.detect("train"), out.path / "last.ckpt"
-    keep_freed_memory()
-    seed_everything(settings.seed, verbose=False)
-    hardware = Hardware.choose(settings, launch)
+    launch = Launch.detect("train")
+    hardware = Hardware.choose(given, launch)
+    if hardware.devices > launch.ranks:
+        return run_ranks(given, out.path, hardware.devices)
     limit_threads(hardware.devices)
+    seed_everything(given.seed, verbose=False)
+    last = out.path / "last.ckpt"
     earlier = checkpoint.read(last) if last.exists() else None
-    start = checkpoint.read(settings.init) if settings.init else None
-    settings = _adopting(settings, earlier, start)
-    data = _data_module(settings, hardware)
+    start = checkpoint.read(given.init) if given.init else None
+    settings = _settled(given, earlier, start)
+    data = _data_module(settings, last, earlier, start)
+    files = RunFiles(out.path, _run_state(settings, data, out.path, earlier))
+    crops = data.batch_size * settings.recipe.accumulate * launch.ranks  # in a step
+    by_epochs = max(LEAST_STEPS, math.ceil(settings.recipe.epochs * data.crops_in(data.train_set) / crops))
+    steps = settings.steps or (None if settings.minutes else by_epochs)
+    minutes = settings.minutes
+    if earlier and _is_spent(earlier, steps, minutes):
+        if files.state["best"]:
+            return _complete(settings, out, data, files, earlier) if launch.leads else None
+        steps = earlier["global_step"] + 1  # which ends in the validation that best.ckpt needs
+        minutes = None
+
+    module = _MODULES[settings.network](data.spec, settings.recipe, pretrained=not (earlier or start))
+    if start and settings.init:
+        checkpoint.transfer(module.network, start, settings.init)
+    if settings.network == "fpen" and settings.recipe.mrm:  # now, so that bad masks stop the run before it has files
+        MRM(settings.recipe.pastes, settings.masks).attach(data)
+    pace = ValidationPace(data.crops_in(data.val_set) / 3 / crops)  # a forward pass is about a third of a step
+    callbacks: list[Callback] = [pace, ProgressLines(crops), Media(data), files]
+    trainer = build_trainer(settings, hardware, callbacks, steps, minutes)
+    if launch.leads:
+        write_text(out.create() / "config.yaml", to_yaml(settings.model_dump(mode="json")))
+        _announce(given, data, trainer, is_new=not (earlier or start))
+    with _conducting(settings, out, data, files, launch.leads) as trainer.logger:
+        _fit(trainer, module, data, last if earlier else None)
+    if launch.leads:
+        console.print(f"Best: {headline(settings.network, files.state['best'])}\nCheckpoint: {out.path / 'best.ckpt'}")
+
+
+def _settled(settings: TrainSettings, earlier: _Content, start: _Content) -> TrainSettings:
+    is_fpen = settings.network == "fpen"
+    if start and settings.init:
+        checkpoint.spec_of(start, settings.init, settings.network, "init")
+    if earlier and "RunFiles" not in earlier.get("callbacks", {}):
+        raise UserError(f"The last.ckpt in out={settings.out} is not from `penet train`. Start a new run with init=.")
+    recipe = settle(
+        settings.recipe,
+        minutes=settings.minutes if is_fpen and not settings.steps else None,
+        has_parents=bool(settings.parents) or settings.data.name == "joint",
+        has_masks=is_fpen and bool(settings.masks),
+        start=start["penet"]["spec"] if start else None,
+        earlier=earlier["penet"]["recipe"] | {"epochs": settings.recipe.epochs} if earlier else None,
+        outdated=bool(earlier and earlier["callbacks"]["RunFiles"]["outdated"]),
+    )
+    return settings.model_copy(update={"recipe": recipe})
+
+
+def _data_module(settings: TrainSettings, last: Path, earlier: _Content, start: _Content) -> DetectionDataModule:
+    given = settings.network, settings.recipe, settings.trainer.workers, settings.seed, settings.parents
+    data = DetectionDataModule(*given, source=settings.data)
+    if settings.data.name == "railway":  # which also logs its labels
+        data = RailwayDataModule(*given, **settings.data.model_dump())
+    if settings.network == "road":
+        data = RoadDataModule(data, settings.masks)
     if earlier:
         data.spec = checkpoint.spec_of(earlier, last, settings.network, "out")
     elif start:  # the stride is part of the shape too, and follows from the recipe that it was trained with
         data.spec = replace(data.spec, stride=start["penet"]["spec"]["stride"])
-    budget, keeper = _budget_and_keeper(settings, data, out.path, hardware.ranks)
-    if earlier and _resume(earlier, keeper, budget):
-        if launch.leads:
-            if not is_finished(out, earlier):
-                with _conducting(settings, out, data, keeper, leads=True):
-                    console.print("Completing the outputs of the earlier run.")
-            best = keeper.protocol.headline(keeper.best)
-            console.print(f"{out.path} has used its budget: {best}. Raise minutes= to train on.")
-        return
-    module = _NETWORKS[settings.network][0](data.spec, settings.recipe, fresh=not (earlier or start))
-    if start:
-        checkpoint.transfer(checkpoint.weights_of(start), Spec.from_plain(start["penet"]["spec"]), module.network)
+    return data
 
-    callbacks: list[Callback] = [budget, keeper, ProgressLines(budget, keeper), Media(data, keeper)]
-    if settings.network == "fpen" and (settings.recipe.mrm or settings.masks):
-        callbacks.append(mrm := MRM(settings.recipe.pastes, settings.masks))
-        mrm.attach(data)  # now, so that bad masks stop the run before it has a folder
-    trainer = build_trainer(settings, hardware, callbacks)
-    if launch.leads:
-        write_text(out.create() / "config.yaml", to_yaml(settings.model_dump(mode="json")))
-        _announce(data, trainer)
-    with _conducting(settings, out, data, keeper, launch.leads) as trainer.logger:
-        _fit(trainer, module, data, out, resuming=bool(earlier))
-    if launch.leads:
-        console.print(f"Best: {keeper.protocol.headline(keeper.best)}\nCheckpoint: {out.path / 'best.ckpt'}")
+
+def _run_state(settings: TrainSettings, data: DetectionDataModule, folder: Path, earlier: _Content) -> dict[str, Any]:
+    """A new run's, or that of an earlier one, which must have had the same inputs and recipe."""
+    inputs = settings.model_dump(mode="json", include={"seed", "init", "masks"})
+    inputs["labels"] = data.train_set.digest() + data.val_set.digest()
+    if not earlier:
+        run = os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:8]  # a sweep's agent names the run
+        return {"run": run, "inputs": inputs, "starts": 0, "outdated": False, "best": {}}
+    state: dict[str, Any] = earlier["callbacks"]["RunFiles"]
+    recipe = settings.recipe.model_dump(mode="json", exclude={"epochs"})
+    changed = [f"recipe.{key}" for key in recipe if recipe[key] != earlier["penet"]["recipe"].get(key, recipe[key])]
+    if changed := changed + [key for key in inputs if inputs[key] != state["inputs"][key]]:
+        raise UserError(f"out={folder} holds a run with other {some(changed)}. Choose a new folder.")
+    return state if (folder / "best.ckpt").exists() else state | {"best": {}}
+
+
+def _is_spent(content: dict[str, Any], steps: int | None, minutes: float | None) -> bool:
+    seconds = content["callbacks"]["Timer"]["time_elapsed"]["train"]
+    return bool(content["global_step"] >= (steps or math.inf) or seconds >= 60 * (minutes or math.inf))
+
+
+def _complete(
+    settings: TrainSettings, out: OutputFolder, data: DetectionDataModule, files: RunFiles, last: dict[str, Any]
+) -> None:
+    if not is_finished(out, last):
+        with _conducting(settings, out, data, files, leads=True):
+            console.print("Completing the outputs of the earlier run.")
+    best = headline(settings.network, files.state["best"])
+    console.print(f"{out.path} has used its budget: {best}. Raise minutes= to train on.")
 
 
 @contextmanager
 def _conducting(
-    settings: TrainSettings, out: OutputFolder, data: DetectionDataModule, keeper: Keeper, leads: bool
+    settings: TrainSettings, out: OutputFolder, data: DetectionDataModule, files: RunFiles, leads: bool
 ) -> Iterator[WandbLogger | None]:
     """Log to W&B during the block, and then complete the run's outputs. Only after that does it count as finished."""
+    if not leads:
+        yield None
+        return
     config = settings.model_dump(mode="json")
-    with tracking.logging_to(settings.logger, out.path, keeper.identity["run"], config, leads) as logger:
+    with tracking.logging_to(settings.logger, out.path, config, files.state["run"], files.state["starts"]) as logger:
         yield logger
-        if leads:
-            finish(out, data, keeper.best)
-            tracking.log_checkpoint(logger, settings, out.path / "best.ckpt", keeper.best)
-    if leads:
-        mark_finished(out)
+        finish(out, data, files.state["best"])
+        tracking.log_checkpoint(logger, settings, out.path / "best.ckpt", files.state["best"])
+    mark_finished(out)
 
 
-def _fit(trainer: Trainer, module: CentreModule, data: DetectionDataModule, out: OutputFolder, resuming: bool) -> None:
-    last = out.path / "last.ckpt" if resuming else None
+def _fit(trainer: Trainer, module: CenterModule, data: DetectionDataModule, last: Path | None) -> None:
+    """Lightning answers Ctrl-C and SIGTERM with a silent exit."""
     try:
-        # Without a number of threads, Lightning would share out the machine's cores.
-        with passing_on({FOLDER_VARIABLE: str(out.path), "OMP_NUM_THREADS": str(torch.get_num_threads())}):
-            trainer.fit(module, datamodule=data, ckpt_path=last, weights_only=True)
+        trainer.fit(module, datamodule=data, ckpt_path=last, weights_only=True)
+    except SIGTERMException:
+        raise Terminated from None
     except SystemExit as stop:
         if not isinstance(stop.__context__, KeyboardInterrupt):
             raise
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # Lightning answers Ctrl-C with a silent exit
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         raise KeyboardInterrupt from None
 
 
-def _adopting(settings: TrainSettings, earlier: dict[str, Any] | None, start: dict[str, Any] | None) -> TrainSettings:
-    """Settle the network's shape: by a checkpoint to fine-tune, the settings, the run to resume, or the budget.
-
-    A migrated run resumes with its whole recipe.
-    """
-    identity = earlier["callbacks"]["Keeper"]["identity"] if earlier else {}
-    changes = {
-        key[7:]: value for key, value in identity.items() if key.startswith("recipe.") and "migrated" in identity
-    }
-    minutes = settings.minutes if settings.network == "fpen" and not settings.steps else None
-    for name, value in zip(("backbone", "width"), settings.recipe.network(minutes), strict=True):
-        if getattr(settings.recipe, name) is None:
-            changes[name] = identity.get(f"recipe.{name}", value)
-    if settings.recipe.hierarchy is None:
-        changes.setdefault("hierarchy", bool(settings.parents) or settings.data.name == "joint")
-    if start and settings.init:
-        spec = checkpoint.spec_of(start, settings.init, settings.network, "init")
-        changes |= {"backbone": spec.backbone, "depth": spec.depth, "width": spec.width}
-        if settings.network == "cpen" and not spec.fitted:
-            changes["cluster"] = None
-    return settings.model_copy(update={"recipe": settings.recipe.model_validate(dict(settings.recipe) | changes)})
-
-
-def _data_module(settings: TrainSettings, hardware: Hardware) -> DetectionDataModule:
-    given = settings.network, settings.recipe, hardware.workers, settings.seed, settings.parents
-    data = _DATA_MODULES[settings.data.name](*given, **settings.data.model_dump())
-    return RoadDataModule(data, settings.masks) if settings.network == "road" else data
-
-
-def _budget_and_keeper(
-    settings: TrainSettings, data: DetectionDataModule, folder: Path, ranks: int
-) -> tuple[Budget, Keeper]:
-    recipe, crops = settings.recipe, data.batch_size * settings.recipe.accumulate * ranks
-    by_epochs = max(LEAST_STEPS, math.ceil(recipe.epochs * data.crops_in(data.train_set) / crops))
-    steps = settings.steps or (None if settings.minutes else by_epochs)
-    # A forward pass costs about a third of a training step.
-    budget = Budget(recipe, settings.minutes, steps, crops, val_crops=data.crops_in(data.val_set) / 3)
-    identity = {f"recipe.{name}": value for name, value in recipe.model_dump(mode="json").items()}
-    del identity["recipe.epochs"]
-    identity |= {"seed": settings.seed, "labels": data.train_set.digest() + data.val_set.digest()}
-    identity |= settings.model_dump(mode="json", include={"init", "masks"})
-    identity["run"] = os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:8]  # a sweep's agent names the run
-    return budget, Keeper(folder, data.val_set, _NETWORKS[settings.network][1], budget, identity)
-
-
-def _resume(content: dict[str, Any], keeper: Keeper, budget: Budget) -> bool:
-    """Adopt an earlier run, which must have had the same labels and recipe. True if it has no budget left."""
-    earlier = content["callbacks"][keeper.state_key]
-    keeper.identity |= {key: value for key, value in earlier["identity"].items() if key in ("run", "migrated")}
-    if changed := [name for name, value in earlier["identity"].items() if keeper.identity.get(name, value) != value]:
-        raise UserError(f"out={keeper.folder} holds a run with other {some(changed)}. Choose a new folder.")
-    keeper.load_state_dict(earlier)
-    spent = budget.share_spent(content["callbacks"][budget.state_key]["seconds"], content["global_step"])
-    return spent >= 1 and bool(keeper.best)
-
-
-def _announce(data: DetectionDataModule, trainer: Trainer) -> None:
+def _announce(given: TrainSettings, data: DetectionDataModule, trainer: Trainer, is_new: bool) -> None:
+    if is_new and given.recipe.backbone is None and data.network == "fpen":
+        console.print(
+            f"recipe=auto chose {data.spec.backbone} at width {data.spec.width}. "
+            f"It takes the larger of its two networks from minutes={LONG_MINUTES}."
+        )
     console.print(
         f"Training {data.network.upper()} on {len(data.train_set.images)} images, validating on "
         f"{len(data.val_set.images)}. {data.spec.backbone}, zoom {data.spec.zoom:.2f}, "

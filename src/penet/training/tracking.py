@@ -16,6 +16,7 @@ from penet.training.settings import LoggerSettings, TrainSettings
 
 CONNECT_SECONDS = 30
 UPLOAD_SECONDS = 300  # at the end of a run; `wandb sync` sends what is left
+ROWS_A_START = 10**7  # more than any one start logs
 
 
 def choose_mode(requested: str) -> str:
@@ -28,16 +29,30 @@ def choose_mode(requested: str) -> str:
 
 @contextmanager
 def logging_to(
-    settings: LoggerSettings, folder: Path, run_id: str | None, config: dict[str, Any], leads: bool = True
-) -> Iterator[WandbLogger | None]:
-    """Only the rank that `leads` has a run."""
+    settings: LoggerSettings, folder: Path, config: dict[str, Any], run_id: str | None = None, starts: int = 0
+) -> Iterator[WandbLogger]:
+    """A run that has had `starts` before goes on under its id. It is marked as failed if the block raises."""
     os.environ.setdefault("WANDB_SILENT", "true")
     # So that artifacts wait in the run's folder, not in the user's home.
     with passing_on({"WANDB_DATA_DIR": str(folder.absolute() / "wandb")}):
+        logger = _start(settings, folder, run_id, config)
+        status = 1
         try:
-            yield _start(settings, folder, run_id, config) if leads else None
+            if starts and logger.experiment.offline:  # with no server to ask, W&B would count its rows from 0 again
+                logger.experiment.log({"starts": starts + 1}, step=starts * ROWS_A_START, commit=True)
+            yield logger
+            status = 0
         finally:
-            wandb.finish()
+            with _surviving("the end of this run's log"):
+                wandb.finish(exit_code=status)
+
+
+@contextmanager
+def _surviving(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its failures share no base class
+        console.print(f"W&B did not get {what} ({cause_of(error)}). `wandb sync` on the run's wandb folder sends it.")
 
 
 def active_run(logger: object) -> wandb.Run | None:
@@ -45,18 +60,12 @@ def active_run(logger: object) -> wandb.Run | None:
     return run if isinstance(run, wandb.Run) and not run.disabled else None
 
 
-def figures(metrics: dict[str, Any]) -> dict[str, float]:
-    """A validation's metrics under the keys that W&B shows and sweeps name."""
-    overall = {f"val/{name}": value for name, value in metrics.items() if isinstance(value, float)}
-    classes = metrics.get("classes", {}).items()
-    return overall | {f"class_AP/{name}": own["AP"] for name, own in classes if own["AP"] is not None}
-
-
 def log_checkpoint(logger: object, settings: TrainSettings, path: Path, metrics: dict[str, Any]) -> None:
     if settings.logger.artifacts and (run := active_run(logger)):
-        artifact = wandb.Artifact(f"{settings.network}-{run.id}", "model", metadata=metrics)
-        artifact.add_file(str(path), skip_cache=True)
-        run.log_artifact(artifact, aliases=["best"])
+        with _surviving("the checkpoint"):
+            artifact = wandb.Artifact(f"{settings.network}-{run.id}", "model", metadata=metrics)
+            artifact.add_file(str(path), skip_cache=True)
+            run.log_artifact(artifact, aliases=["best"])
 
 
 def _start(settings: LoggerSettings, folder: Path, run_id: str | None, config: dict[str, Any]) -> WandbLogger:
@@ -73,6 +82,9 @@ def _start(settings: LoggerSettings, folder: Path, run_id: str | None, config: d
             config=config,
             settings=wandb.Settings(console="off", init_timeout=CONNECT_SECONDS, finish_timeout=UPLOAD_SECONDS),
         )
+        # A sweep over `recipe=` or `data=` holds that key for the option's name.
+        hidden = [key for key in config if isinstance(config[key], dict) and isinstance(run.config.get(key), str)]
+        run.config.update({f"{key}_settings": config[key] for key in hidden}, allow_val_change=True)
         if not run.disabled:
             run.define_metric("*", step_metric="trainer/global_step", step_sync=True)
             console.print(f"W&B: {run.url if mode == 'online' else mode}")

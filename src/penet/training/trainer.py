@@ -3,6 +3,7 @@
 import logging
 import warnings
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -10,16 +11,15 @@ from lightning import Callback, Trainer
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.pytorch.callbacks import Timer
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import disable_possible_user_warnings
 
 from penet.core.errors import UserError
 from penet.core.launch import Launch
-from penet.core.parallel import cores
 from penet.models.hardware import best_device, fast_dtype
-from penet.training.averaging import weight_averaging
-from penet.training.budget import NEVER
-from penet.training.keeper import CheckpointWriter
+from penet.training.files import CheckpointWriter
+from penet.training.progress import NEVER
 from penet.training.settings import TrainSettings
 
 _PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}
@@ -29,55 +29,50 @@ _PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.fl
 class Hardware:
     device: torch.device
     devices: int  # on each machine
-    workers: int  # for each device
     launch: Launch
 
     @classmethod
     def choose(cls, settings: TrainSettings, launch: Launch) -> Hardware:
-        accelerator, started = settings.trainer.accelerator, launch.ranks // launch.nodes
+        accelerator = settings.trainer.accelerator
         device = best_device() if accelerator == "auto" else torch.device(accelerator)
         gpus = torch.cuda.device_count() if device.type == "cuda" else None
+        started = launch.ranks // launch.nodes
         devices = started if launch.ranks > 1 else settings.devices or gpus or 1
         if settings.devices not in (None, devices):
             raise UserError(f"devices={settings.devices}, but {started} were started on each machine. Leave it out.")
         if gpus is not None and devices > gpus:
             raise UserError(f"devices={devices}, but {gpus} GPUs are visible. Lower it, or use the CPU.")
-        workers = settings.trainer.workers
-        if workers is None:  # on a CPU, the network needs every core
-            workers = 0 if gpus is None else min(8, cores() // devices)
-        return cls(device, devices, workers, launch)
-
-    @property
-    def ranks(self) -> int:
-        return self.devices * self.launch.nodes
+        return cls(device, devices, launch)
 
 
-def build_trainer(settings: TrainSettings, hardware: Hardware, callbacks: list[Callback]) -> Trainer:
+def build_trainer(
+    settings: TrainSettings, hardware: Hardware, callbacks: list[Callback], steps: int | None, minutes: float | None
+) -> Trainer:
     _quieten()
-    chosen, backend, launch = settings.trainer.precision, settings.trainer.backend, hardware.launch
-    precision: Any = _PRECISIONS[fast_dtype(hardware.device)] if chosen == "auto" else chosen
+    launch = hardware.launch
+    chosen = settings.trainer
+    precision: Any = _PRECISIONS[fast_dtype(hardware.device)] if chosen.precision == "auto" else chosen.precision
     # Named, because in a SLURM job of one task Lightning would wait for ranks that nobody starts.
     cluster: Any = SLURMEnvironment(auto_requeue=False) if launch.job else TorchElasticEnvironment()
-    # Ranks validate different numbers of photos, so a forward pass must not wait for the others.
-    together = DDPStrategy(process_group_backend=None if backend == "auto" else backend, forward_sync_buffers=False)
+    together = DDPStrategy(process_group_backend=None if chosen.backend == "auto" else chosen.backend)
+    timer = Timer(timedelta(minutes=minutes) if minutes else None, verbose=False)  # also the run's clock
     return Trainer(
         accelerator=hardware.device.type,
         devices=hardware.devices,
         num_nodes=launch.nodes,
-        strategy=together if hardware.ranks > 1 else "auto",
+        strategy=together if launch.ranks > 1 else "auto",
         precision=precision,
         accumulate_grad_batches=settings.recipe.accumulate,
-        callbacks=[*callbacks, weight_averaging(settings.recipe.averaging, hardware.device)],
+        callbacks=[timer, *callbacks],
         plugins=[CheckpointWriter(), cluster if launch.ranks > 1 else LightningEnvironment()],
         logger=False,
         max_epochs=-1,
+        max_steps=steps or -1,
         val_check_interval=NEVER,
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
-        use_distributed_sampler=False,
-        log_every_n_steps=10,
+        log_every_n_steps=50 if hardware.device.type == "cuda" else 10,
         benchmark=False,  # validation photos come in many sizes
-        enable_checkpointing=False,
         enable_model_summary=False,
         enable_progress_bar=False,
     )

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from penet.core.errors import reading
-from penet.survey.camera import Camera, Lens
+from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.cameras.project import Project
 from penet.survey.cameras.rows import at_line, numbered_lines
 

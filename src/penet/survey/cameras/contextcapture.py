@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from penet.core.arrays import Floats
-from penet.survey.camera import Camera, Lens
+from penet.geo.frames import Frame, east_north_up, parse_frame
+from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.cameras.documents import child, number, parsing, starts_with_tag
 from penet.survey.cameras.project import Project, from_opk
-from penet.survey.frames import Frame, east_north_up, parse_frame
 
 _DIRECTIONS = {"Right": (1, 0, 0), "Left": (-1, 0, 0), "Down": (0, 1, 0), "Up": (0, -1, 0)}
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from penet.core.arrays import Floats
-from penet.survey.camera import Camera, Lens, Shutter
+from penet.geo.frames import parse_frame
+from penet.survey.cameras.camera import Camera, Lens, Shutter
 from penet.survey.cameras.documents import array, child, number, parsing, starts_with_tag, zipped_xml
 from penet.survey.cameras.project import Project
-from penet.survey.frames import parse_frame
 
 _DOCUMENT = "doc.xml"
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from penet.core.arrays import Floats
-from penet.survey.camera import Camera, Lens, moved
+from penet.geo.frames import WGS84, Frame, convert, east_north_up, parse_frame
+from penet.survey.cameras.camera import Camera, Lens, moved
 from penet.survey.cameras.documents import parsing, read_json
 from penet.survey.cameras.project import Project
-from penet.survey.frames import WGS84, Frame, convert, east_north_up, parse_frame
 
 _MODELS = ("perspective", "brown", "radial", "simple_radial")
 _TOPOCENTRIC = "reconstruction.topocentric.json"  # newer ODM keeps the local solution under this name

@@ -6,10 +6,10 @@ from urllib.parse import unquote, urlsplit
 
 import numpy as np
 
-from penet.survey.camera import Camera, Lens
+from penet.geo.frames import parse_frame
+from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.cameras.documents import parsing, read_json
 from penet.survey.cameras.project import Project, from_opk
-from penet.survey.frames import parse_frame
 
 
 def recognises(path: Path) -> bool:

@@ -6,10 +6,10 @@ import numpy as np
 
 from penet.core.arrays import Floats
 from penet.core.errors import UserError
-from penet.survey.camera import Camera, Lens
+from penet.geo.frames import parse_frame
+from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.cameras.project import Project
 from penet.survey.cameras.rows import at_line, numbered_lines, numbers
-from penet.survey.frames import parse_frame
 
 CAMERAS, OFFSET, WKT = "calibrated_camera_parameters.txt", "offset.xyz", "wkt.prj"
 _HEADER = (

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from penet.core.arrays import Floats
-from penet.survey.camera import Camera
-from penet.survey.frames import Frame
+from penet.geo.frames import Frame
+from penet.survey.cameras.camera import Camera
 
 
 @dataclass(frozen=True, eq=False)

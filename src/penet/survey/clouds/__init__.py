@@ -13,8 +13,8 @@ from penet.core import cache
 from penet.core.arrays import Floats
 from penet.core.errors import UserError, require_path
 from penet.core.files import visible_files
+from penet.geo.frames import Frame
 from penet.survey.clouds.parts import Block, Wanted
-from penet.survey.frames import Frame
 
 _FORMATS = {".las": "las", ".laz": "las", ".ply": "ply", ".e57": "e57"}
 SUFFIXES = tuple(_FORMATS)

@@ -12,9 +12,9 @@ from pye57.utils import convert_spherical_to_cartesian
 
 from penet.core.arrays import Floats
 from penet.core.errors import UserError, reading
+from penet.geo.frames import Frame, parse_frame
 from penet.survey.clouds import parts
 from penet.survey.clouds.parts import Block, Header, Wanted
-from penet.survey.frames import Frame, parse_frame
 
 _CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ", "cartesianInvalidState"]
 _SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation", "sphericalInvalidState"]

@@ -13,9 +13,9 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from penet.core.errors import reading
+from penet.geo.frames import FOOT, Frame, parse_frame
 from penet.survey.clouds import parts
 from penet.survey.clouds.parts import Block, Header, Wanted
-from penet.survey.frames import FOOT, Frame, parse_frame
 
 # GeoTIFF's keys and codes
 _MODEL, _PROJECTED, _UNIT, _HEIGHTS, _Z_UNIT = 1024, 1, 3076, 4096, 4099

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from penet.core.arrays import Floats, Mask
-from penet.survey.frames import Frame
+from penet.geo.frames import Frame
 
 BLOCK = 500_000  # points read at a time
 GROUND_CLASSES = (2, 8, 11)  # ASPRS: ground, model key point, road surface

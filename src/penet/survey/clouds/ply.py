@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from penet.core.errors import reading
+from penet.geo.frames import Frame
 from penet.survey.clouds import parts
 from penet.survey.clouds.parts import Block, Header, Wanted
-from penet.survey.frames import Frame
 
 _ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}

@@ -4,10 +4,10 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Mask
+from penet.survey.clouds.voxels import cubes, tree_of
 from penet.survey.isolation import compact, slender
 from penet.survey.isolation.raised import Raised, raised_at
 from penet.survey.isolation.sites import Isolated, NotFound, Site, within
-from penet.survey.voxels import cubes, tree_of
 
 MARK_ERROR = 1.0  # metres by which a point may miss its mast
 MAST_RADIUS = 0.4

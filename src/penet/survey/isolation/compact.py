@@ -4,11 +4,11 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Mask
+from penet.survey.clouds.voxels import cubes, tree_of
 from penet.survey.isolation.finishing import finished
 from penet.survey.isolation.links import Links
 from penet.survey.isolation.raised import Raised
 from penet.survey.isolation.sites import Isolated, Site, enough, within
-from penet.survey.voxels import cubes, tree_of
 
 # Shares of its height above which an object may be clear of the kerbs, hedges and haze that join it to the next.
 UPPER = (0.55, 0.7, 0.85)

@@ -4,9 +4,9 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats
+from penet.survey.clouds.voxels import tree_of
 from penet.survey.isolation.raised import Raised
 from penet.survey.isolation.sites import Isolated, Site, enough, within
-from penet.survey.voxels import tree_of
 
 LEAST_NOISE = 0.012  # metres; less does not show in a box
 FOOT = 0.5  # metres of its lowest part that are carried down to the ground

@@ -7,7 +7,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
 from penet.core.arrays import Floats, Ints, Mask
-from penet.survey.voxels import cubes, tree_of
+from penet.survey.clouds.voxels import cubes, tree_of
 
 
 class Links:

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from penet.core.arrays import Floats, Mask
 from penet.core.errors import UserError
+from penet.survey.clouds.voxels import spacing, thinned
 from penet.survey.isolation.sites import Isolated, Site, enough, within
-from penet.survey.voxels import spacing, thinned
 
 CLOTH = 0.5  # metres between the cloth's particles
 CLOTH_TOLERANCE = 0.5  # metres from the cloth within which a point is ground

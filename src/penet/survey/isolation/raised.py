@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from penet.core.arrays import Floats, Ints, Mask
+from penet.survey.clouds.voxels import cubes
 from penet.survey.isolation.ground import heights_above_ground, plan_density
 from penet.survey.isolation.sites import Site, enough, within
-from penet.survey.voxels import cubes
 
 FINEST = 0.08  # metres; denser clouds are thinned to this
 SHORTEST_LINK = 0.45

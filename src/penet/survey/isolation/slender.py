@@ -4,12 +4,12 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Mask
+from penet.survey.clouds.voxels import cubes, spacing, thinned, tree_of
 from penet.survey.isolation import wires
 from penet.survey.isolation.finishing import finished
 from penet.survey.isolation.links import Links
 from penet.survey.isolation.raised import FINEST_CELL, Raised, bulky
 from penet.survey.isolation.sites import MARGIN, Isolated, Site, enough, within
-from penet.survey.voxels import cubes, spacing, thinned, tree_of
 
 FRINGE = 1.3  # links from a crown within which points are its leaves
 ARM, HEAD = 1.4, 2.5  # a wire this near to the top metres of a mast is held by an arm, even by an unscanned one

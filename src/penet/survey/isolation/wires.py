@@ -3,7 +3,7 @@
 import numpy as np
 
 from penet.core.arrays import Floats, Mask
-from penet.survey.voxels import thinned, tree_of
+from penet.survey.clouds.voxels import thinned, tree_of
 
 Line = tuple[Floats, Floats]  # a point on it, and its direction
 STEEPEST = 0.6  # the sine of the slope

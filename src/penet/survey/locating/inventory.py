@@ -13,16 +13,17 @@ from penet.core.settings import Share, UserPath
 from penet.core.taxonomy import Taxonomy
 from penet.detection.fusion import one_class_each
 from penet.formats import coco
-from penet.survey.alignment import aligned, height_error
-from penet.survey.camera import Camera
 from penet.survey.cameras import read_project
+from penet.survey.cameras.camera import Camera
+from penet.survey.cameras.photos import match_images
+from penet.survey.georeference.alignment import aligned, height_error
+from penet.survey.georeference.reconcile import Reconciled, open_survey
+from penet.survey.georeference.settings import Georeference
+from penet.survey.labelling.marks import FOOTPRINT, Mark, read_marks
+from penet.survey.labelling.settings import MarkFields
 from penet.survey.locating.objects import Located, grounded, locate
 from penet.survey.locating.register import match_register
 from penet.survey.locating.sightings import Sightings
-from penet.survey.marks import FOOTPRINT, Mark, read_marks
-from penet.survey.photos import match_images
-from penet.survey.reconcile import Reconciled, open_survey
-from penet.survey.settings import Georeference, MarkFields
 
 LEAST_SCORE = 0.1  # for a file that states no threshold
 LENIENCE = 0.7  # on the threshold that it states: other views confirm a weak detection

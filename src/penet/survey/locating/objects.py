@@ -6,11 +6,11 @@ import numpy as np
 
 from penet.core.arrays import Floats, Ints
 from penet.core.boxes import areas, grown
+from penet.survey.clouds.scan import Scan
 from penet.survey.isolation.ground import heights_above_ground
 from penet.survey.locating.hulls import fit_hulls
 from penet.survey.locating.sightings import Sightings
 from penet.survey.locating.tracks import LEAST_SHARE, Track, Tracker
-from penet.survey.scan import Scan
 
 SLENDER = 1.25  # an object this many times as high as long stands on its lowest corners, not on its middle
 SURE_VIEWS = 5

@@ -4,8 +4,8 @@ import numpy as np
 import shapely
 
 from penet.core.taxonomy import Taxonomy
+from penet.survey.labelling.marks import Mark
 from penet.survey.locating.objects import Located
-from penet.survey.marks import Mark
 
 
 def match_register(objects: list[Located], taxonomy: Taxonomy, marks: list[Mark], tolerance: float) -> dict[int, Mark]:

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from penet.core.arrays import Floats, Ints, Mask
 from penet.core.boxes import Boxes, sides
-from penet.survey.camera import Camera
+from penet.survey.cameras.camera import Camera
 
 # Two points on each edge, as shares of the box: left, top, right, bottom. Then the middle.
 _SPOTS = np.array([(0, 4), (0, 1), (1, 0), (4, 0), (5, 1), (5, 4), (4, 5), (1, 5), (2.5, 2.5)]) / 5

@@ -17,13 +17,13 @@ from penet.core.labelled import LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.core.terminal import track
 from penet.formats import coco
-from penet.survey.camera import Camera, Flight
 from penet.survey.cameras import pix4d
+from penet.survey.cameras.camera import Camera, Flight
+from penet.survey.labelling.views import View, box_in_frame, label_photo
 from penet.survey.simulation.flight import plan_flight
 from penet.survey.simulation.render import Renderer
 from penet.survey.simulation.scene import CLASSES, HALF_WIDTH, Scene, build_scene
 from penet.survey.simulation.settings import Simulation
-from penet.survey.views import View, box_in_frame, label_photo
 
 FRAME = CRS.from_epsg(2180)  # Poland's national grid
 ORIGIN = np.array([492000.0, 321000.0, 280.0])

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from penet.survey.camera import Camera, Lens
+from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.simulation.scene import Scene
 
 # A 20-megapixel drone camera with strong barrel distortion.

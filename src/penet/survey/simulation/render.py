@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from penet.core.arrays import Floats, Ints, Pixels
-from penet.survey.camera import Camera, Lens
+from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.simulation.scene import CLUTTER, TRACKS, Scene
 
 TEXEL = 0.07  # metres

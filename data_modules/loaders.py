@@ -1,0 +1,47 @@
+"""DataLoaders, whose workers work in a plain script and in a default container."""
+
+import os
+import shutil
+import sys
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DataLoader
+
+from penet.data_modules.photos import Photos
+from penet.data_modules.stream import CropDataset
+
+SHARED_MEMORY = "/dev/shm"
+# Forked workers share the labels, and do not run the user's script again as Python's default ones do.
+_START = "fork" if sys.platform == "linux" else None
+
+
+def crop_loader(crops: CropDataset, batch_size: int, workers: int, pinned: bool) -> DataLoader[Any]:
+    """Tensors travel from the workers through shared memory. Where that is too small, arrays go through a pipe."""
+    if not workers:
+        return DataLoader(crops, batch_size, pin_memory=pinned)
+    batch_bytes = batch_size * sum(part.nbytes for part in next(crops.stream()))
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 2))
+    fits = _START is None or shutil.disk_usage(SHARED_MEMORY).free > 3 * ranks * workers * batch_bytes
+    return DataLoader(
+        crops,
+        batch_size,
+        num_workers=workers,
+        collate_fn=None if fits else _as_arrays,
+        pin_memory=pinned,
+        persistent_workers=True,  # they keep their decoded photos between epochs
+        multiprocessing_context=_START,
+    )
+
+
+def photo_loader(photos: Photos, workers: int) -> DataLoader[Any]:
+    context = _START if workers else None
+    return DataLoader(photos, None, num_workers=min(workers, 4), collate_fn=_as_it_is, multiprocessing_context=context)
+
+
+def _as_arrays(crops: list[Any]) -> Any:
+    return type(crops[0])(*map(np.stack, zip(*crops, strict=True)))
+
+
+def _as_it_is(photo: Any) -> Any:
+    return photo

@@ -1,0 +1,86 @@
+"""Reading any part of a file through GDAL: a map, or a photo with more bits or bands than Pillow keeps."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window
+
+from penet.core.arrays import Floats, Mask, Pixels, Size
+from penet.core.errors import reading
+from penet.core.pixels import Levels, measure_levels, to_rgb
+
+CACHE_BYTES = 300 << 20  # GDAL's; its own default grows with the machine
+# Only formats that hold their own pixels: others could point GDAL at other files or hosts.
+_DRIVERS = ["GTiff", "PNG", "JPEG", "BMP", "WEBP", "JP2OpenJPEG", "HFA"]
+_COLOURS = ("red", "green", "blue")
+
+
+@contextmanager
+def open_raster(path: Path) -> Iterator[Raster]:
+    with reading(path, "a raster", rasterio.errors.RasterioError), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+        with warnings.catch_warnings(action="ignore"):  # that it is no map
+            dataset = rasterio.DatasetReader(path.absolute(), driver=_DRIVERS)
+        with dataset:
+            yield Raster(dataset)
+
+
+class Raster:
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        self.size: Size = dataset.width, dataset.height
+        self.crs: str | None = dataset.crs.to_wkt() if dataset.crs else None
+        # (2, 3): from pixel-edge coordinates to the map's. None if it is no map.
+        self.transform: Floats | None = None
+        if not dataset.transform.is_identity:
+            self.transform = np.reshape(dataset.transform[:6], (2, 3))
+        kinds = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
+        self._alphas = [band for band, kind in kinds.items() if kind == ColorInterp.alpha]
+        self._bands = _colour_bands(dataset, [band for band in kinds if band not in self._alphas])
+
+    def read(self, xyxy: Sequence[int] | None = None, size: Size | None = None) -> tuple[Pixels, Mask]:
+        """A window or all of it, reduced to `size` if given: RGB, and where there is data."""
+        values, present = self._values(xyxy or (0, 0, *self.size), size)
+        return to_rgb(values, self._levels, present), present
+
+    @cached_property
+    def _levels(self) -> Levels:
+        def row(y: int) -> NDArray[Any]:
+            values, present = self._values((0, y, self.size[0], y + 1), None)
+            return np.asarray(values[present])
+
+        dtype = np.dtype(np.uint8 if self._palette is not None else self._dataset.dtypes[0])
+        return measure_levels(dtype, self.size[1], row)
+
+    @cached_property
+    def _palette(self) -> Pixels | None:
+        if self._dataset.colorinterp[0] != ColorInterp.palette:
+            return None
+        return np.array([colour[:3] for _, colour in sorted(self._dataset.colormap(1).items())], np.uint8)
+
+    def _values(self, xyxy: Sequence[int], size: Size | None) -> tuple[NDArray[Any], Mask]:
+        x1, y1, x2, y2 = xyxy
+        where = {"window": Window(x1, y1, x2 - x1, y2 - y1), "out_shape": size and size[::-1]}
+        values = np.moveaxis(self._dataset.read(self._bands, **where), 0, -1)
+        present = np.ones(values.shape[:2], bool)
+        if not {MaskFlags.all_valid, MaskFlags.alpha} & set(self._dataset.mask_flag_enums[0]):
+            present = self._dataset.read_masks(self._bands, **where).any(0)
+        for band in self._alphas:  # GDAL's own mask follows alpha only in files of two or four bands
+            present &= self._dataset.read(band, **where) > 0
+        return values if self._palette is None else self._palette.take(values[..., 0], 0, mode="clip"), present
+
+
+def _colour_bands(dataset: Any, bands: list[int]) -> list[int]:
+    """Red, green and blue as the file names them, or else the first three; or the one band of a grey picture."""
+    descriptions = [(text or "").strip().lower() for text in dataset.descriptions]
+    for names in (descriptions, [kind.name for kind in dataset.colorinterp]):
+        if set(_COLOURS) <= set(names):
+            return [names.index(colour) + 1 for colour in _COLOURS]
+    return bands[:3] if len(bands) >= 3 else bands[:1] or [1]

@@ -1,0 +1,104 @@
+"""Vector files as layers of shapes with fields: whatever GDAL reads, and tables with coordinate columns."""
+
+import csv
+import itertools
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+
+from penet.core.errors import UserError, reading, require_path, some
+from penet.geo.frames import WGS84, Frame, parse_frame
+
+# Pairs of column names, east first. The cloud's own coordinates are preferred: they need no transformation.
+_COLUMNS = [(*pair, Frame()) for pair in (("x", "y"), ("easting", "northing"), ("east", "north"), ("e", "n"))] + [
+    (east, north, WGS84) for east in ("longitude", "lon", "long", "lng") for north in ("latitude", "lat")
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    shapes: Any  # an array of shapely geometries
+    fields: dict[str, list[Any]]
+    places: list[str]  # where each shape is in the file, for messages
+    frame: Frame
+    frame_is_assumed: bool = False  # GeoJSON is WGS 84 by its standard, but may hold a local frame
+
+    def column(self, name: str) -> list[Any] | None:
+        """A field in any letter case. Unless there is one, `layer` is the layer's own name."""
+        own = [self.name] * len(self.places) if name.lower() == "layer" else None
+        return next((values for field, values in self.fields.items() if field.lower() == name.lower()), own)
+
+
+def read_layers(path: Path, wanted: str | None = None) -> list[Layer]:
+    """Every layer that holds something, or those that `wanted` names between commas."""
+    require_path(path, "objects")
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return [_table(path)]
+    with reading(path, "a vector layer", RuntimeError, shapely.errors.ShapelyError), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks; what matters of them is checked after
+        names = {name.casefold(): name for name, geometry in pyogrio.list_layers(path) if geometry}
+        chosen = [name.strip().casefold() for name in wanted.split(",")] if wanted else list(names)
+        if not names.keys() >= set(chosen):
+            raise UserError(f"{path} lacks one of layers={wanted}. Choose from: {some(list(names.values()), 12)}.")
+        layers = [_layer(path, names[name]) for name in chosen]
+    return [layer for layer in layers if layer.places]
+
+
+def _layer(path: Path, name: str) -> Layer:
+    meta, numbers, shapes, columns = pyogrio.raw.read(path, layer=name, return_fids=True)
+    info = pyogrio.read_info(path, layer=name)
+    if info["driver"] == "GeoJSON" and len(json.loads(path.read_bytes()).get("features", ())) > len(numbers):
+        raise ValueError('some of its features lack "type": "Feature"')  # GDAL skips those without a word
+    fields = {field: column.tolist() for field, column in zip(meta["fields"], columns, strict=True)}
+    if info["fid_column"]:  # a GeoPackage's key may be the marks' id
+        fields.setdefault(info["fid_column"], numbers.tolist())
+    places = [f"feature {number} of {name}" for number in range(1, len(numbers) + 1)]
+    shapes = shapely.from_wkb(shapes, on_invalid="fix")
+    frame = parse_frame(meta["crs"], path)
+    assumed = info["driver"].startswith("GeoJSON") and not frame.is_map
+    return Layer(name, shapes, fields, places, frame, assumed)
+
+
+def _table(path: Path) -> Layer:
+    with reading(path, "a UTF-8 table of marks", csv.Error):
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        start, separator, axes, frame = _find_header(path, lines)
+        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+        header = [cell.strip() for cell in next(reader)]
+        rows = [(start + reader.line_num, row + [""] * len(header)) for row in reader if "".join(row).strip()]
+    for line, row in rows:
+        if "".join(row[len(header) :]).strip():
+            raise UserError(f"{path}, line {line}: more cells than headers. Quote cells that hold {separator!r}.")
+    points = shapely.points(
+        np.reshape([_number(path, line, row[axis]) for line, row in rows for axis in axes], (-1, 2))
+    )
+    fields = {name: [row[index] for _, row in rows] for index, name in enumerate(header)}
+    return Layer(path.stem, points, fields, [f"line {line}" for line, _ in rows], frame)
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, tuple[int, int], Frame]:
+    """The first line that names coordinate columns, the separator that splits them, their places and their CRS."""
+    for (start, line), separator in itertools.product(enumerate(lines[:50]), ",;\t|"):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        names = [re.sub(r"[(\[].*", "", cell).strip().lower() for cell in cells]  # as in "X (m)"
+        for east, north, frame in _COLUMNS:
+            if east in names and north in names:
+                return start, separator, (names.index(east), names.index(north)), frame
+    raise UserError(f"{path} has no coordinate columns. Name them x and y, or longitude and latitude.")
+
+
+def _number(path: Path, line: int, text: str) -> float:
+    """Of a comma and a point, the last is the decimal mark."""
+    digits = re.sub(r"[\s']|[.,](?=\d{3}[.,])", "", text)
+    try:
+        return float(digits.replace(",", "."))
+    except ValueError:
+        raise UserError(f"{path}, line {line}: the coordinate {text!r} is not a number. Correct it.") from None

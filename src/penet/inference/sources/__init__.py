@@ -1,0 +1,1 @@
+"""What `source=` may name: photos, videos and orthomosaics."""

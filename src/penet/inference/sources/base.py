@@ -1,0 +1,40 @@
+"""A source divides into parts that are detected on their own: frames, or windows. A photo is one part."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from penet.core.boxes import Boxes
+from penet.core.images import image_size
+from penet.core.labelled import LabelledImage
+from penet.inference.detector import Photo
+
+Wanted = Callable[[int], bool]
+
+
+@dataclass(eq=False)
+class Source(ABC):
+    name: str  # relative to the folder of all sources
+    path: Path
+
+    @abstractmethod
+    def parts(self, wanted: Wanted) -> Iterator[tuple[int, Photo | None]]:
+        """The wanted parts by number. None for one that holds no data."""
+
+    @abstractmethod
+    def images(self, found: dict[int, Boxes]) -> list[LabelledImage]:
+        """The results, from each part's boxes. Ids are given later."""
+
+    def count(self) -> int:
+        """About how many parts there are."""
+        return 1
+
+
+class Still(Source):
+    def parts(self, wanted: Wanted) -> Iterator[tuple[int, Photo | None]]:
+        if wanted(0):
+            yield 0, self.path
+
+    def images(self, found: dict[int, Boxes]) -> list[LabelledImage]:
+        return [LabelledImage(0, self.name, self.path, image_size(self.path), found[0])]

@@ -1,0 +1,59 @@
+"""A video, frame by frame."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from penet.core.arrays import Pixels, Size
+from penet.core.boxes import Boxes
+from penet.core.errors import UserError
+from penet.core.labelled import LabelledImage
+from penet.inference.sources.base import Source, Wanted
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".ts")
+
+
+@dataclass(eq=False)
+class Video(Source):
+    every: int
+
+    def _open(self) -> cv2.VideoCapture:
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        capture = cv2.VideoCapture(f"file:{self.path.absolute()}", cv2.CAP_FFMPEG)
+        if not capture.isOpened():
+            raise UserError(f"{self.path} cannot be read as a video. Repair or replace the file.")
+        return capture
+
+    @cached_property
+    def facts(self) -> tuple[Size, int, float]:
+        """The size of a frame as players show it, how many the file claims, and how many a second."""
+        capture = self._open()
+        if (first := capture.read()[1]) is None:
+            raise UserError(f"{self.path} holds no frame that can be decoded. Repair or replace the file.")
+        return first.shape[1::-1], int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), capture.get(cv2.CAP_PROP_FPS) or 25
+
+    def count(self) -> int:
+        return max(1, -(-self.facts[1] // self.every))
+
+    def parts(self, wanted: Wanted) -> Iterator[tuple[int, Pixels]]:
+        capture, number = self._open(), 0
+        while capture.grab():
+            if number % self.every == 0 and wanted(number // self.every):
+                yield number // self.every, np.asarray(cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2RGB))
+            number += 1
+        # Other containers only estimate their length.
+        if self.path.suffix.lower() in (".mp4", ".mov", ".m4v", ".avi") and number < 0.9 * self.facts[1] - 2:
+            raise UserError(f"{self.path} ends after {number} of its {self.facts[1]} frames. Repair or replace it.")
+
+    def images(self, found: dict[int, Boxes]) -> list[LabelledImage]:
+        return [
+            LabelledImage(
+                0, f"{self.name}/{part * self.every:06d}.jpg", self.path, self.facts[0], boxes, group=self.name
+            )
+            for part, boxes in sorted(found.items())
+        ]

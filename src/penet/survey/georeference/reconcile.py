@@ -1,0 +1,172 @@
+"""Bringing the cloud and the cameras into one frame in metres, or saying why they do not fit."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.crs import CompoundCRS
+from pyproj.exceptions import ProjError
+
+from penet.core.arrays import Floats
+from penet.core.errors import UserError
+from penet.geo.frames import Frame, convert, datum_error, parse_frame
+from penet.survey.cameras.camera import Camera, Mapping, moved
+from penet.survey.cameras.project import Project
+from penet.survey.clouds import Tile, find_tiles
+from penet.survey.clouds.scan import Scan
+from penet.survey.georeference.settings import Georeference
+
+FURTHEST = 5000.0  # metres between the cloud and the nearest camera
+SEEN = 300.0  # metres around the cameras that count as the site, where there is no cloud
+LARGEST_CLOUD = (1e6, 1e6, 16e3)  # metres: what the grid of its voxels can hold
+WORST_DATUM = 0.5  # metres by which a change of datum may be wrong
+
+
+@dataclass(frozen=True, eq=False)
+class Reconciled:
+    frame: Frame  # the cloud's, in its own units, if that is a map; everything below is in its metres
+    tiles: list[Tile]  # each with its frame filled in
+    bounds: Floats  # the cloud's lowest and highest corner
+    cameras: list[Camera]
+    doubt: str | None  # why their heights cannot be compared
+
+    @property
+    def metres(self) -> Frame:
+        return self.frame.in_metres()
+
+    def scan(self) -> Scan:
+        """Commands that open the same cloud share its cached pass."""
+        return Scan(self.tiles, self.metres, self.bounds.mean(0).round())
+
+
+def open_survey(project: Project, cloud: Path | None, settings: Georeference) -> Reconciled:
+    """With no cloud, the frame is the cameras' own, and `cloud_crs` stands in where they state none."""
+    stated = parse_frame(settings.cloud_crs, "cloud_crs")
+    if cloud:
+        tiles = [replace(tile, frame=stated) if settings.cloud_crs else tile for tile in find_tiles(cloud)]
+        return reconcile(project, tiles, settings.height_offset)
+    own = project.frame if project.frame.crs or not settings.cloud_crs else stated
+    positions = np.array([camera.position for camera in project.cameras])
+    wanted = stated if stated.crs else project.exported or own
+    frame = wanted.map_at(convert(positions[:1], own, wanted)[0])
+    lift = (0, 0, settings.height_offset or 0)
+    cameras = moved(project.cameras, lambda points: convert(points, own, frame.in_metres()) + lift)
+    positions = np.array([camera.position for camera in cameras])
+    return Reconciled(frame, [], np.array([positions.min(0) - SEEN, positions.max(0) + SEEN]), cameras, None)
+
+
+def reconcile(project: Project, tiles: list[Tile], height_offset: float | None) -> Reconciled:
+    tiles = [replace(tile, frame=_cloud_frame(tile, project)) for tile in tiles]
+    frame = tiles[0].frame.map_at(tiles[0].bounds.mean(0))
+    metres, own = frame.in_metres(), _camera_frame(project.frame, tiles[0])
+    corners = np.vstack([convert(_corners(tile.bounds), tile.frame, metres) for tile in tiles])
+    bounds = np.array([corners.min(0), corners.max(0)])
+    if (np.ptp(bounds, axis=0) > LARGEST_CLOUD).any():
+        raise UserError(
+            f"The cloud {tiles[0].path} spans over 1,000 km, or 16 km in height. Remove its stray points or tiles."
+        )
+    positions = np.array([camera.position for camera in project.cameras])
+    _check_nearness(convert(positions, own, metres), bounds, own, tiles[0].frame)
+    if (error := datum_error(positions[0], own, metres)) > WORST_DATUM:
+        raise UserError(
+            f"The cameras are in {own.name} and the cloud is in {frame.name}. Between their datums PROJ "
+            f"{'knows no shift' if np.isinf(error) else f'is good to {error:g} m only'}. Export both in one CRS."
+        )
+    if height_offset is None:
+        lift, doubt = _between_heights(own.heights, metres, bounds.mean(0))
+    else:
+        lift, doubt = lambda points: np.add(points, (0, 0, height_offset)), None
+    cameras = moved(project.cameras, lambda points: lift(convert(points, own, metres)))
+    return Reconciled(frame, tiles, bounds, cameras, doubt)
+
+
+def _corners(bounds: Floats) -> Floats:
+    return np.stack(np.meshgrid(*bounds.T), -1).reshape(-1, 3)
+
+
+def _cloud_frame(tile: Tile, project: Project) -> Frame:
+    """A cloud that names no CRS is in one of the frames that the cameras' tool writes: the one that fits."""
+    if tile.frame.crs:
+        return tile.frame
+    positions = np.array([camera.position for camera in project.cameras])
+    written = project.exported or project.frame
+    plane = project.frame.map_at(positions[0])
+    likely = [written, project.frame, plane] if project.frame.crs else [written]
+    if project.offset is not None:
+        likely.append(replace(written, origin=tuple(project.offset.tolist())))
+    if tile.frame.unit:  # a local frame in the cameras' file may only be a default
+        likely = [replace(frame, unit=tile.frame.unit, z_unit=tile.frame.z_unit) for frame in likely if frame.is_map]
+    if not likely:
+        likely = [replace(plane, unit=tile.frame.unit, z_unit=tile.frame.z_unit)]
+    metres = plane.in_metres()
+    cameras = convert(positions, project.frame if project.frame.is_stated else likely[0], metres)
+    middles = [convert(tile.bounds.mean(0)[None], frame, metres)[0, :2] for frame in likely]
+    distances = np.nan_to_num([np.linalg.norm(cameras[:, :2] - middle, axis=1).min() for middle in middles], nan=np.inf)
+    return likely[int(np.argmin(distances))]
+
+
+def _camera_frame(stated: Frame, cloud: Tile) -> Frame:
+    """Cameras that name no CRS share the cloud's. A pose has one unit for all three axes."""
+    if stated.crs:
+        return stated
+    if not cloud.frame.is_map:
+        raise UserError(
+            f"{cloud.path} is in {cloud.frame.name}, which is no map, and the cameras state no CRS. "
+            "Export the cloud in the cameras' coordinates."
+        )
+    return Frame(cloud.frame.crs, stated.unit or cloud.frame.unit, stated.z_unit)
+
+
+def _check_nearness(positions: Floats, bounds: Floats, cameras: Frame, cloud: Frame) -> None:
+    def distance(plan: Floats) -> float:
+        return float(np.linalg.norm(plan - plan.clip(*bounds[:, :2]), axis=1).min())
+
+    if np.isfinite(positions).all() and distance(positions[:, :2]) < FURTHEST:
+        return
+    (x, y), (east, north) = positions[0, :2], bounds.mean(0)[:2]
+    swapped = distance(positions[:, 1::-1]) < FURTHEST
+    raise UserError(
+        f"The cameras ({cameras.name}) lie near {x:.0f}, {y:.0f} m, far from the cloud ({cloud.name}) at "
+        f"{east:.0f}, {north:.0f} m. "
+        + (
+            "One has x and y swapped: export both with x east."
+            if swapped
+            else "Check that both come from one project, or state the cloud's CRS and unit with cloud_crs=."
+        )
+    )
+
+
+def _between_heights(heights: CRS | None, cloud: Frame, middle: Floats) -> tuple[Mapping, str | None]:
+    """From the cameras' height datum to the cloud's, and the obstacle if there is no way."""
+    if not heights or not cloud.heights or not cloud.crs or _datum(heights) == _datum(cloud.heights):
+        return lambda points: points, None
+    plane, globe = cloud.crs, Frame(cloud.crs.geodetic_crs)
+    start, end = (
+        CompoundCRS("", [globe.crs, h]) if h.is_vertical else (h.geodetic_crs or h).to_3d()
+        for h in (heights, cloud.heights)
+    )
+    source, target = (crs.axis_info[2].unit_conversion_factor for crs in (start, end))
+    try:
+        change = Transformer.from_crs(start, end, always_xy=True, allow_ballpark=False)
+
+        def lift(points: Floats) -> Floats:
+            east, north, z = convert(points, cloud, globe).T
+            return np.column_stack(
+                [points[:, :2], change.transform(east, north, z / source, errcheck=True)[2] * target]
+            )
+
+        lift(middle[None])
+    except ProjError:
+        return lambda points: points, (
+            f"The cameras' heights are on {_datum(heights)} and the cloud's on {_datum(cloud.heights)}, "
+            f"and PROJ has no grid between them in {plane.name}."
+        )
+    return lift, None
+
+
+def _datum(heights: CRS) -> str:
+    plain = (heights.is_bound and heights.source_crs) or heights
+    if heights.is_vertical:
+        return plain.datum.name if plain.datum else plain.name
+    return f"the {plain.ellipsoid.name if plain.ellipsoid else ''} ellipsoid"

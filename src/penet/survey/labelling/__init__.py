@@ -1,0 +1,1 @@
+"""From marks on a map to boxes in the photos."""

@@ -1,0 +1,76 @@
+"""How an object shows in a photo, and which label that earns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from penet.core.arrays import Floats, Size
+from penet.core.boxes import Boxes, areas
+from penet.core.labelled import LabelledImage
+from penet.survey.cameras.camera import Camera
+from penet.survey.clouds.occupancy import Sight
+from penet.survey.clouds.voxels import thinned
+
+LEAST_SHARE = 0.3  # of the object in frame, and of that visible, for a label; less makes an ignored region
+HIDDEN = 0.04  # an object less visible than this gets nothing: a few lines of sight leak through any cloud
+SAMPLES = 300  # of an object, by which its shares are measured
+SIGHT_LINES = 32  # from an object to a camera
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    object_id: int | str
+    label: int
+    xyxy: Floats  # of the whole object, hidden parts included, cut at the frame
+    in_frame: float
+    visible: float
+
+
+def box_in_frame(camera: Camera, pixels: Floats) -> Floats | None:
+    """The box of an object's projected points, cut at the frame. Invalid points, which are NaN, add nothing."""
+    if not camera.in_frame(pixels).any():
+        return None
+    u, v = pixels.T
+    xyxy = np.array([np.fmin.reduce(u), np.fmin.reduce(v), np.fmax.reduce(u), np.fmax.reduce(v)])
+    xyxy = np.minimum(np.maximum(xyxy, 0), (*camera.lens.size, *camera.lens.size))
+    return xyxy if areas(xyxy) >= 1 else None
+
+
+def view_of(camera: Camera, outline: Floats, even: Floats, sight: Sight | None) -> tuple[Floats, float, float] | None:
+    """An object's box, its share in frame, and the visible share of that. With no `sight`, nothing hides it."""
+    pixels = camera.project(outline)[0]
+    inside = camera.in_frame(pixels[: len(even)])
+    if not inside.any() or (xyxy := box_in_frame(camera, pixels)) is None:
+        return None
+    targets = even[inside][:SIGHT_LINES]
+    return xyxy, float(inside.mean()), float(sight.clear(camera.position, targets).mean()) if sight else 1.0
+
+
+def samples_of(points: Floats) -> tuple[Floats, Floats]:
+    """Evenly spread points, so that a densely scanned side does not count for more; and these plus the outermost."""
+    local = points - points[0]
+    even = thinned(local, float(np.ptp(local, axis=0).max()) / 40 + 1e-3)
+    even = np.random.default_rng(0).permutation(even)[:SAMPLES] + points[0]
+    return even, np.asfortranarray(np.vstack([even, points[ConvexHull(local, qhull_options="QJ").vertices]]))
+
+
+def label_photo(number: int, name: str, folder: Path, size: Size, views: list[View]) -> LabelledImage:
+    views = [view for view in views if view.visible >= HIDDEN]
+    clear = [view for view in views if min(view.in_frame, view.visible) >= LEAST_SHARE]
+    faint = [view for view in views if min(view.in_frame, view.visible) < LEAST_SHARE]
+    return LabelledImage(
+        id=number,
+        name=name,
+        path=folder / name,
+        size=size,
+        boxes=_boxes(clear),
+        ignored=_boxes(faint),
+        objects=tuple(view.object_id for view in clear + faint),
+        shares=tuple((view.in_frame, view.visible) for view in clear + faint),
+    )
+
+
+def _boxes(views: list[View]) -> Boxes:
+    return Boxes(np.reshape([view.xyxy for view in views], (-1, 4)), np.array([view.label for view in views], int))
