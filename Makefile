@@ -4,7 +4,7 @@ READY := .venv/.ready
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo labels-from-pointcloud compare-labels train-cpen train-fpen train-road predict evaluate locate \
-	export sweep ablation simulate bench test lint
+	export sweep ablation simulate bench bench-gpu test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-24s%s\n", $$1, $$2 }' Makefile
@@ -54,6 +54,9 @@ ablation: setup ## Measure what CPEN, the hierarchical loss and MRM each add
 
 bench: setup ## Time every command on a small input and on one ten times as large
 	$(BIN)/python benchmarks/commands.py $(or $(ARGS),runs/bench)
+
+bench-gpu: setup ## Run the CUDA tests, then time and score the recipes; ARGS="VISDRONE_ROOT FOLDER"
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 simulate: setup ## Write a simulated railway survey
 	$(BIN)/penet simulate $(ARGS)

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import DataLoader
 
 from penet.data_modules.photos import Photos
@@ -27,7 +28,7 @@ def crop_loader(crops: CropDataset, batch_size: int, workers: int, pinned: bool)
         crops,
         batch_size,
         num_workers=workers,
-        collate_fn=None if fits else _as_arrays,
+        collate_fn=None if fits else _Arrays,
         pin_memory=pinned,
         persistent_workers=True,  # they keep their decoded photos between epochs
         multiprocessing_context=_START,
@@ -39,8 +40,14 @@ def photo_loader(photos: Photos, workers: int) -> DataLoader[Any]:
     return DataLoader(photos, None, num_workers=min(workers, 4), collate_fn=_as_it_is, multiprocessing_context=context)
 
 
-def _as_arrays(crops: list[Any]) -> Any:
-    return type(crops[0])(*map(np.stack, zip(*crops, strict=True)))
+class _Arrays:
+    """A batch that is pickled whole. It becomes tensors when Lightning moves it to its device."""
+
+    def __init__(self, crops: list[Any]) -> None:
+        self._batch = type(crops[0])(*map(np.stack, zip(*crops, strict=True)))
+
+    def to(self, device: torch.device, **_: object) -> Any:
+        return type(self._batch)(*(torch.from_numpy(part).to(device) for part in self._batch))
 
 
 def _as_it_is(photo: Any) -> Any:

@@ -66,6 +66,8 @@ echo "setup: installing Python packages into .venv (about 7 GB)"
 # uv is ten times as fast, but only pip reads pip.conf, where a site's package mirror may be set.
 .venv/bin/pip install -q uv && .venv/bin/uv pip install -q --compile-bytecode --python .venv/bin/python -r requirements.txt -e . ||
   .venv/bin/pip install -q -r requirements.txt -e .
+# Otherwise a folder named penet beside a user's script, which Lightning makes for a W&B project, would hide the package.
+echo "$root/src" >".venv/lib/python$version/site-packages/penet-source.pth"
 
 if ! .venv/bin/python -c 'import open3d' 2>/dev/null; then
   install_system "libusb-1.0-0 libegl1 libgl1 libgomp1 libidn2-0 libudev1 libx11-6" \

@@ -12,7 +12,7 @@ from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.detection import packing, stages
 from penet.detection.chips import covered_area, grid, non_maximum_merge, recentre, refine_positions
-from penet.detection.fusion import non_maximum_suppression
+from penet.detection.fusion import non_maximum_suppression, weighted_box_fusion
 from penet.detection.network import Network
 from penet.detection.recipe import Recipe
 from penet.detection.scale import Scale, fit_scale
@@ -199,3 +199,16 @@ def test_sizes_follow_the_boxes(box, photo, zooms):
     scale = fit_scale(LabelSet(Taxonomy.flat("a"), (image,)), Recipe.preset("fast"))
     assert zooms[0] < scale.zoom < zooms[1]
     assert max(box) * scale.zoom < scale.crop
+
+
+def test_looks_are_fused_by_their_scores():
+    def look(*rows):
+        table = np.reshape(rows, (-1, 6)).astype(float)
+        return Boxes(table[:, :4], table[:, 4].astype(int), table[:, 5])
+
+    first = look((0, 0, 20, 20, 0, 0.6), (50, 0, 70, 20, 0, 0.5))
+    second = look((4, 0, 24, 20, 0, 0.2), (0, 0, 20, 20, 1, 0.1))
+    fused = weighted_box_fusion([first, second])
+    np.testing.assert_allclose(fused.xyxy, [[1, 0, 21, 20], [50, 0, 70, 20], [0, 0, 20, 20]], atol=1e-6)
+    assert (fused.labels.tolist(), fused.scores.tolist()) == ([0, 0, 1], pytest.approx([0.4, 0.25, 0.05]))
+    assert not len(weighted_box_fusion([look(), look()]))

@@ -8,7 +8,6 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from penet import config
 from penet.core.boxes import Boxes
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
@@ -157,7 +156,7 @@ def test_ids_that_are_shifted_within_their_range_are_noticed(refused, perfect, w
 def test_no_detections_score_0_and_a_submission_scores_as_its_source(penet, load, squares, sequences, tmp_path, name):
     root = {"visdrone": squares, "uavdt": sequences}[name]
     truth, rng = (
-        config.option({"visdrone": VisDrone, "uavdt": Uavdt}[name], "data", name, root=root).load("val"),
+        {"visdrone": VisDrone, "uavdt": Uavdt}[name](root=root).load("val"),
         np.random.default_rng(0),
     )
     results = coco.to_dict(truth)["annotations"]

@@ -9,6 +9,7 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_com
 from penet import config, usage
 from penet.commands import measure, train
 from penet.core.errors import UserError
+from penet.core.settings import validate
 from penet.experiments import ablation, sweeps
 from penet.experiments.sweep_file import read_sweep
 
@@ -21,7 +22,7 @@ def test_what_the_agent_would_run_is_a_valid_command(name):
         values = {key: {"value": (p.choices() or [p.min, p.max])[end]} for key, p in sweep.parameters.items()}
         command, *words = *sweep.words, *create_sweep_command_args({"args": values})["args_no_hyphens"]
         words = [word if "=" in word else f"network={word}" for word in words]
-        assert config.validate({"train": train, "measure": measure}[command].Settings, config.compose(command, words))
+        assert validate({"train": train, "measure": measure}[command].Settings, config.compose(command, words))
 
 
 def test_a_local_sweep_ranks_its_trials_and_resumes(penet, trained, squares, capsys, tmp_path):

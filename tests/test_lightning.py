@@ -61,12 +61,13 @@ def test_the_first_example_runs_as_a_script(squares, trained, changes, network, 
     if network == "cpen":
         script = script.replace("FPEN", "CPEN").replace('"fpen"', '"cpen"').replace("val/AP", "val/gain")
         script = script.replace("(fpen)(", f"(FPEN.load_from_checkpoint('{trained['fpen']}/best.ckpt'), fpen)(")
-    ending = "print('scored', trainer.lightning_module.metrics['images'], fpen.metrics['images'], type(boxes))"
+    scored = "trainer.lightning_module.metrics['images'], fpen.metrics['images'], type(boxes).__name__"
+    ending = f"print({scored}, file=open(f'rank{{trainer.global_rank}}.txt', 'w'), flush=True)"
     Path("script.py").write_text(f"from penet.models import FPEN\n{script}{ending}")
     environment = os.environ | {"WANDB_MODE": "offline"}
     run = subprocess.run([sys.executable, "script.py"], env=environment, capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.count("scored 5 5 <class 'penet.core.boxes.Boxes'>") == devices
+    assert [path.read_text() for path in Path().glob("rank*.txt")] == ["5 5 Boxes\n"] * devices, run.stderr
 
 
 def test_a_plain_trainer_gives_the_commands_weights(penet, squares, tiny, data, recipe, tmp_path):
@@ -190,7 +191,8 @@ def test_mistakes_name_their_cause(data, recipe, squares):
 
 def test_everything_works_inside_a_users_own_hydra_main(squares, tiny, trained):
     Path("script.py").write_text(
-        "import hydra, penet\n"
+        "import argparse, hydra, penet\n"
+        "argparse.ArgumentParser._check_help = lambda *_: None  # Hydra 1.3's own help fails this check\n"
         "@hydra.main(version_base=None)\n"
         "def main(config):\n"
         f"    out = penet.run('train', 'fpen', 'data.root={squares}', *{tiny}, 'logger.mode=disabled', steps=1)\n"

@@ -91,7 +91,7 @@ def test_muon_in_batches_equals_muon_for_each_weight(device):
     generator = torch.Generator().manual_seed(0)
     shapes = [(8, 4, 3, 3), (16, 8, 1, 1), (8, 4, 3, 3), (6, 20)]
     weights = [torch.nn.Parameter(torch.zeros(shape, device=device)) for shape in shapes]
-    optimizer = Muon([{"params": []}, {"params": []}, {"params": weights, "weight_decay": 0}], 0.1)
+    optimizer = Muon([{"params": weights, "weight_decay": 0, "lr": 0.1}], [0])
     expected, momenta = ([torch.zeros(shape) for shape in shapes] for _ in range(2))
     for _ in range(6):
         for weight, total, momentum in zip(weights, expected, momenta, strict=True):

@@ -90,7 +90,9 @@ def test_every_runtime_agrees_with_cpen_in_use(trained, photos):
     assert_same(boxes(runtime="openvino"), exact, 0.8)
 
 
-@pytest.mark.parametrize(("settings", "zoom"), [({}, 1), ({"closer": 2}, 2), ({"preset": "fast"}, 0.7)])
+@pytest.mark.parametrize(
+    ("settings", "zoom"), [({}, 1), ({"closer": 2}, 2), ({"preset": "fast"}, 0.7), ({"preset": "accurate"}, 1.3)]
+)
 def test_closer_and_the_fast_preset_set_what_fpen_sees(trained, photos, settings, zoom):
     detector = Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen")), **settings)
     widths, graph = [], detector.fpen.graph
@@ -99,7 +101,15 @@ def test_closer_and_the_fast_preset_set_what_fpen_sees(trained, photos, settings
     )
     detector(photos[0].path)
     assert max(widths) == pytest.approx(390 * zoom, abs=16)
-    assert detector.config.chip_score == pytest.approx(0.33 if "preset" in settings else 0.3)
+    assert detector.config.chip_score == pytest.approx(0.33 if settings.get("preset") == "fast" else 0.3)
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "torch"])
+def test_the_accurate_preset_gives_each_object_once(trained, photos, runtime):
+    files = (trained[name] / "best.ckpt" for name in ("fpen", "cpen"))
+    detector = Detector.load(*files, preset="accurate", chip_score=0.3, runtime=runtime)
+    for image, boxes in zip(photos, detector.map(image.path for image in photos), strict=True):
+        assert_same(sure(boxes, 0.7 * detector.threshold), image.boxes.xyxy, 0.7)
 
 
 def test_closer_finds_objects_that_are_smaller_than_in_training(trained, photos):
@@ -145,13 +155,12 @@ def test_int8_stays_near_floating_point(trained, photos):
     ],
 )
 def test_a_close_int8_check_is_settled_on_more_images(monkeypatch, photos, images, losses, expected):
-    from penet.training import finishing
+    from penet.inference import calibration
 
-    val = SimpleNamespace(taxonomy=None, images=(photos[0],) * images)
-    spec = SimpleNamespace(scale=SimpleNamespace(crop=128))
-    data, left = SimpleNamespace(val_set=val, spec=spec, network="fpen", crops_in=lambda _: images), iter(losses)
-    monkeypatch.setattr(finishing, "_score", lambda model, int8, truth: -next(left) if int8 else 0)
-    assert finishing._int8_loss(None, data) == expected
+    val, left = SimpleNamespace(taxonomy=None, images=(photos[0],) * images), iter(losses)
+    model = SimpleNamespace(spec=SimpleNamespace(zoom=1, network="fpen"))
+    monkeypatch.setattr(calibration, "_score", lambda _, precision, __: -next(left) if precision == "int8" else 0)
+    assert calibration._int8_loss(model, val) == expected
     assert not list(left)
 
 

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import psutil
 import pytest
 import torch
@@ -125,6 +124,6 @@ def test_loaders_do_without_shared_memory_where_it_is_small(penet, words, square
     usage = loaders.shutil.disk_usage("/")._replace(free=2**20)
     monkeypatch.setattr(loaders.shutil, "disk_usage", lambda _: usage)
     batch = next(iter(VisDroneDataModule("fpen", workers=2, root=squares).train_dataloader()))
-    assert all(isinstance(part, np.ndarray) for part in batch)
+    assert not any(part.is_shared() for part in batch.to("cpu"))
     out = penet(*words, "trainer.workers=2", "steps=2", "logger.mode=disabled", out=tmp_path)
     assert load(out / "metrics.json")["step"] == 2

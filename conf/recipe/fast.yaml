@@ -10,6 +10,7 @@ batch_size: null # crops in a batch on each device; by default half a megapixel 
 accumulate: 1 # batches whose gradients make one step
 optimizer: muon # muon, with AdamW for the head and the biases; or adamw, which with no weight decay is Adam
 learning_rate: 0.0045 # at its peak
+backbone_rate: 1.0 # a factor on that for the backbone
 weight_decay: 0.05 # decoupled from the gradient
 warmup: 0.04 # share of the schedule over which the learning rate rises
 schedule: linear # then it falls linearly; or `steps`: to a tenth at 45% of the schedule, and again at 60%

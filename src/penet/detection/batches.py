@@ -25,9 +25,13 @@ class RoadBatch[T](NamedTuple):
 
 
 class WholePhoto(NamedTuple):
-    """One photo to validate, test or predict on. It stays on the CPU until it is cut into windows."""
+    """One photo to validate, test or predict on."""
 
     image: LabelledImage
     pixels: Pixels  # upright, and maybe reduced
     taxonomy: Taxonomy  # what the image's labels index
     road: tuple[Mask, Mask] | None = None  # for the segmenter: where there is road, and where there is none
+
+    def to(self, *_: object, **__: object) -> WholePhoto:
+        """Lightning calls this to move a batch. A photo stays on the CPU until it is cut into windows."""
+        return self

@@ -39,6 +39,22 @@ def _touching(boxes: Boxes) -> tuple[Ints, Ints]:
     return first[wanted], second[wanted]
 
 
+def weighted_box_fusion(looks: list[Boxes]) -> Boxes:
+    """From several looks at one photo: the mean of the boxes that NMS would merge, with their mean score."""
+    boxes = Boxes.concatenate(looks).best_first()
+    keep = _survivors(boxes, NMS_IOU)
+    better, worse = _touching(boxes)
+    joins = keep[better] & (iou(boxes.xyxy[better], boxes.xyxy[worse]) > NMS_IOU)
+    leader = np.arange(len(boxes))
+    np.minimum.at(leader, worse[joins], better[joins])
+    weights = boxes.confidence + 1e-9
+    totals = np.zeros((len(boxes), 6))
+    np.add.at(totals, leader, np.column_stack([boxes.xyxy * weights[:, None], weights, np.ones(len(boxes))]))
+    totals = totals[keep]
+    scores = totals[:, 4] / np.maximum(totals[:, 5], len(looks))  # a look that missed the object counts as 0
+    return Boxes(totals[:, :4] / totals[:, 4:5], boxes.labels[keep], scores).best_first()
+
+
 def one_class_each(boxes: Boxes) -> Boxes:
     """For people to look at: where an object was given several classes, only its likeliest."""
     boxes = boxes.best_first()

@@ -42,6 +42,7 @@ class OptimizerRecipe(Frozen):
     accumulate: PositiveInt
     optimizer: Literal["muon", "adamw"]
     learning_rate: PositiveFloat
+    backbone_rate: Annotated[float, Field(gt=0, le=1)]
     weight_decay: NonNegativeFloat
     warmup: Annotated[float, Field(ge=0, lt=1)]
     schedule: Literal["linear", "steps"]

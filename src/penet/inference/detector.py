@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,11 @@ from numpy.typing import NDArray
 from penet.core.arrays import Pixels, Size
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
-from penet.core.images import read_upright, size_of, upright, zoomed
+from penet.core.images import read_upright, size_of, turned, upright, zoomed
 from penet.core.parallel import threaded_map
 from penet.core.pixels import array_to_rgb
 from penet.core.settings import defaults, validate
+from penet.detection.fusion import weighted_box_fusion
 from penet.detection.network import Network
 from penet.detection.recipe import NetworkName
 from penet.detection.stages import Chips, InferenceConfig, detect_objects, propose_chips
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 Photo = str | os.PathLike[str] | NDArray[Any]
 SMALL_VIEW = 400_000  # network pixels up to which CPEN saves too little time to be worth what it misses
 FASTER_CHIPS = 1.1  # times CPEN's own chip score, in the fast preset
+ACCURATE_ZOOMS = (1, 1.3)  # of the accurate preset, each of which also sees the photo mirrored
+MIRROR = np.array([[-1, 0], [0, 1]])
 SHOW_SCORE = 0.3  # for a checkpoint that holds no threshold of its own
 HIGHEST_SHOW_SCORE = 0.4  # easy validation photos allow a higher one, which would hide objects in harder ones
 
@@ -46,6 +50,7 @@ class Detector:
         if chip_score:
             chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if options.preset == "fast" else 1))
         self.config = InferenceConfig(**chosen)
+        self._zooms = ACCURATE_ZOOMS if options.preset == "accurate" else None
         # Unless its chips were asked for, CPEN is used only where it has proved good enough and saves time.
         asked = options.chip_score is not None or options.most_chips or (cpen and not cpen.spec.fitted)
         self._least_view = 0 if asked else SMALL_VIEW if chip_score else math.inf
@@ -76,6 +81,8 @@ class Detector:
     @classmethod
     def from_modules(cls, fpen: FPEN, cpen: CPEN | None = None, **settings: Any) -> Detector:
         """From LightningModules, with any head. It runs copies of their weights on torch, and they may train on."""
+        from penet.inference.torch_runtime import on_torch
+
         values = {key: defaults("detector")[key] for key in DetectorOptions.model_fields} | settings
         options = validate(DetectorOptions, values)
         if options.runtime == "openvino":
@@ -83,7 +90,7 @@ class Detector:
 
         def running(module: FPEN | CPEN, expected: NetworkName) -> Network:
             module.spec.require(expected, f"The module given as {expected}")
-            return loading.on_torch(copy.deepcopy(module.network), options.precision, module.threshold)
+            return on_torch(copy.deepcopy(module.network), options.precision, module.threshold)
 
         return cls(running(fpen, "fpen"), running(cpen, "cpen") if cpen else None, options)
 
@@ -103,7 +110,7 @@ class Detector:
                 raise UserError(f"An image has the shape (height, width) or (height, width, bands), not {photo.shape}.")
             return self._detect(pixels := array_to_rgb(photo), size_of(pixels))
         size, turn = upright(path := Path(photo))
-        closest = max(self.zoom, self.cpen.spec.zoom if self.cpen else 0)
+        closest = max(self.zoom * max(self._zooms or [1]), self.cpen.spec.zoom if self.cpen else 0)
         return self._detect(read_upright(path, zoomed(size, closest)), size).turned(turn.T, size)
 
     def chips(self, pixels: Pixels) -> Boxes:
@@ -120,7 +127,17 @@ class Detector:
         return self.fpen.streams + 1
 
     def _detect(self, pixels: Pixels, size: Size) -> Boxes:
-        return detect_objects(self.fpen, pixels, size, self.config, self._propose(pixels, size))
+        if not self._zooms:
+            return detect_objects(self.fpen, pixels, size, self.config, self._propose(pixels, size))
+        found = []
+        for turn in (np.eye(2, dtype=int), MIRROR):
+            view = turned(pixels, turn)
+            chips = self._propose(view, size)
+            for zoom in self._zooms:
+                config = replace(self.config, closer=self.config.closer * zoom)
+                found.append(detect_objects(self.fpen, view, size, config, chips).turned(turn, size))
+        merged = weighted_box_fusion(found)
+        return merged[merged.confidence >= self.config.min_score][: self.fpen.spec.most_objects]
 
     def _propose(self, pixels: Pixels, size: Size) -> Chips | None:
         pays = size[0] * size[1] * self.fpen.spec.zoom**2 > self._least_view

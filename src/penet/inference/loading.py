@@ -5,7 +5,6 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from penet.core import cache
 from penet.core.errors import UserError, require_path
@@ -13,11 +12,8 @@ from penet.detection.network import Network
 from penet.detection.recipe import NetworkName
 from penet.inference import bundle
 from penet.inference.bundle import Model
-from penet.inference.openvino_runtime import has_vnni, on_openvino, streams
+from penet.inference.openvino_runtime import has_vnni, on_openvino
 from penet.inference.settings import Precision, Runtime
-
-if TYPE_CHECKING:
-    from penet.models.network import CenterNetwork
 
 
 def load(path: Path, expected: NetworkName, runtime: Runtime, precision: Precision, many: bool) -> Network:
@@ -27,21 +23,11 @@ def load(path: Path, expected: NetworkName, runtime: Runtime, precision: Precisi
     if on_cpu and (model := exported(path, expected)):
         return on_openvino(model, "half" if precision == "int8" and not has_vnni() else precision, many)
 
+    from penet.inference.torch_runtime import on_torch
     from penet.models.checkpoint import load_network
 
     network, header = load_network(path, expected)
     return on_torch(network, precision, header.get("threshold"))
-
-
-def on_torch(network: CenterNetwork, precision: Precision, threshold: float | None) -> Network:
-    """`network` is changed, and serves for nothing else afterwards."""
-    from penet.models.hardware import best_device, fast_dtype, keep_freed_memory, limit_threads
-
-    keep_freed_memory()
-    limit_threads()
-    device = best_device()
-    dtype = None if precision == "full" else fast_dtype(device)
-    return replace(network.eval().fold().to(device).runnable(dtype), threshold=threshold, streams=streams())
 
 
 def _has_gpu() -> bool:

@@ -11,12 +11,13 @@ Runtime = Literal["auto", "openvino", "torch"]
 PRESETS: dict[str, dict[str, Any]] = {
     "balanced": {},
     "fast": {"closer": 0.7},
+    "accurate": {"min_score": 0.01},
 }
 
 
 class DetectorOptions(Frozen):
-    preset: Literal["balanced", "fast"]
-    min_score: Share
+    preset: Literal["balanced", "fast", "accurate"]
+    min_score: Share | None
     chip_score: Share | None
     chip_overlap: Share
     most_chips: PositiveInt | None

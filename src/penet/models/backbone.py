@@ -7,12 +7,20 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from penet.core.errors import UserError, cause_of
 
 # Transformers are built for one input size unless told otherwise, and each family has its own word for it.
 _ANY_SIZE: tuple[dict[str, Any], ...] = ({}, {"dynamic_img_size": True}, {"strict_img_size": False})
+_FILE = "model.safetensors"
+# Weights for a timm model that are part of another model on the Hugging Face hub: the timm model, its repository,
+# and what the weights' names start with there.
+_BORROWED = {
+    "resnet50.detr_coco": ("resnet50.tv_in1k", "facebook/detr-resnet-50", "model.backbone.conv_encoder.model.")
+}
 
 
 class Backbone(nn.Module):
@@ -22,7 +30,7 @@ class Backbone(nn.Module):
         super().__init__()
         if not timm.is_model(name) or ":" in name:
             raise UserError(f"recipe.backbone={name} is not a timm model. timm.list_models() names them.")
-        options, strides = _probe(name)
+        options, strides = _probe(_BORROWED[name][0] if name in _BORROWED else name)
         levels = {stride: index for index, stride in enumerate(strides) if finest <= stride <= max(depth, finest)}
         indices = sorted(levels.values()) or [strides.index(min(strides, key=lambda stride: abs(stride - depth)))]
         self.model: Any = _create(name, weights, out_indices=indices, **options)
@@ -67,14 +75,21 @@ def _probe(name: str) -> tuple[dict[str, Any], list[int]]:
 
 def _create(name: str, weights: bool | Path, **options: Any) -> Any:
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the classifier's weights go unused
-    if isinstance(weights, Path):
-        options["pretrained_cfg_overlay"] = {"file": str(weights)}
+    model, repository, prefix = _BORROWED.get(name, (name, f"timm/{name}", None))
     try:
-        return timm.create_model(name, pretrained=bool(weights), features_only=True, **options)
+        if prefix and weights:
+            found = load_file(weights if isinstance(weights, Path) else hf_hub_download(repository, _FILE))
+            own = {key.removeprefix(prefix): tensor for key, tensor in found.items() if key.startswith(prefix)}
+            network = timm.create_model(model, features_only=True, **options)
+            network.load_state_dict({key: own[key] for key in network.state_dict() if "num_batches" not in key})
+            return network
+        if isinstance(weights, Path):
+            options["pretrained_cfg_overlay"] = {"file": str(weights)}
+        return timm.create_model(model, pretrained=bool(weights), features_only=True, **options)
     except Exception as error:  # the hub client and the file loaders share no base class
         if not weights:
             raise
         raise UserError(
             f"The weights of recipe.backbone={name} could not be loaded: {cause_of(error)}. "
-            f"Download model.safetensors from huggingface.co/timm/{name} and pass recipe.weights=FILE."
+            f"Download {_FILE} from huggingface.co/{repository} and pass recipe.weights=FILE."
         ) from error

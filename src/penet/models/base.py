@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch
 from lightning import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -116,7 +115,7 @@ class CenterModule(LightningModule):
         return [self._averaging]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = build_optimizer(self, self.network.head.output, self.recipe)
+        optimizer = build_optimizer(self, self.network.backbone, self.network.head.output, self.recipe)
         self.schedule = Schedule(optimizer, self.recipe)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": self.schedule, "interval": "step"}}
 
@@ -132,13 +131,6 @@ class CenterModule(LightningModule):
             state = [p.requires_grad for p in self.parameters()] + [layer.training for layer in self.network.modules()]
             if not self._replayed or self._replayed[0] != state:  # a callback may unfreeze layers between epochs
                 self._replayed = state, ReplayedLoss(self.network, self.loss_terms)
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        if isinstance(batch, WholePhoto):
-            return batch
-        if isinstance(batch[0], np.ndarray):  # from a loader with too little shared memory for tensors
-            batch = type(batch)(*map(torch.from_numpy, batch))
-        return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def training_step(self, batch: Any) -> Tensor:
         if self._replayed:

@@ -1,7 +1,8 @@
 """CUDA graphs. A step's kernels are small, so launching them one by one takes longer than running them."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -68,7 +69,8 @@ class ReplayedLoss:
     def __call__(self, batch: tuple[Tensor, ...]) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss, and its terms."""
         self._batch_type = type(batch)
-        loss, terms, *gradients = self._replayed(list(batch))
+        with _tuning_convolutions():
+            loss, terms, *gradients = self._replayed(list(batch))
         return _Differentiated.apply(loss, gradients, *self._used), dict(zip(self._names, terms.clone(), strict=True))
 
     def _differentiate(self, batch: list[Tensor]) -> list[Tensor]:
@@ -82,6 +84,17 @@ class ReplayedLoss:
         self._names = list(terms)
         self._used = [p for p, gradient in zip(self._trained.values(), found, strict=True) if gradient is not None]
         return [loss.detach(), values.detach(), *(gradient for gradient in found if gradient is not None)]
+
+
+@contextmanager
+def _tuning_convolutions() -> Iterator[None]:
+    """Worth it for crops, which have one size, but not for validation photos, which have many."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = not torch.are_deterministic_algorithms_enabled()
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 class _Differentiated(torch.autograd.Function):

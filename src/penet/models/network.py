@@ -1,7 +1,6 @@
 """The centre-point network that CPEN and FPEN share."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -93,14 +92,12 @@ class CenterNetwork(nn.Module):
             self.set_submodule(name, nn.Identity())
         return self
 
-    def runnable(self, dtype: torch.dtype | None = None) -> Network:
-        """For `penet.detection.stages`. With no `dtype`, the caller's autocast holds."""
+    def runnable(self) -> Network:
+        """For `penet.detection.stages`, with the weights as they are and under the caller's autocast."""
 
         def graph(images: Pixels, min_score: float) -> tuple[Ints, Floats, Floats]:
-            device = self.device
-            mixed = torch.autocast(device.type, dtype) if dtype in (torch.bfloat16, torch.float16) else nullcontext()
-            with torch.no_grad(), mixed:
-                parts = self.peaks(torch.tensor(images, device=device), torch.tensor(logit(min_score)))
+            with torch.no_grad():
+                parts = self.peaks(torch.tensor(images, device=self.device), torch.tensor(logit(min_score)))
             where, boxes, scores = (part.cpu().numpy() for part in parts)
             return where, boxes, scores
 

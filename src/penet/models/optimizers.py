@@ -17,56 +17,62 @@ ITERATIONS = 5
 POLYNOMIAL = (3.4445, -4.7750, 2.0315)
 
 
-def build_optimizer(module: nn.Module, output: nn.Module, recipe: OptimizerRecipe) -> torch.optim.Optimizer:
+def build_optimizer(
+    module: nn.Module, backbone: nn.Module, output: nn.Module, recipe: OptimizerRecipe
+) -> torch.optim.Optimizer:
     """Muon takes the inner layers' matrices, but not those of the `output` layer."""
-    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    weights = [p for p in trained if p.ndim > 1]
-    inner = [p for p in weights if p.ndim in (2, 4) and min(p.shape[:2]) > 1 and p is not output.weight]
-    inner = inner if recipe.optimizer == "muon" else []
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in weights if not any(p is q for q in inner)], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    if not inner:
-        return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
-    groups.append({"params": inner, "weight_decay": recipe.weight_decay})
-    return Muon(groups, recipe.learning_rate)
+    slower = set(backbone.parameters()) if recipe.backbone_rate != 1 else set()
+    groups: list[dict[str, Any]] = []
+    orthogonal = []
+    for is_slower in sorted({False, bool(slower)}):
+        rate = recipe.learning_rate * (recipe.backbone_rate if is_slower else 1)
+        trained = [p for p in module.parameters() if p.requires_grad and (p in slower) == is_slower]
+        inner = {p for p in trained if p.ndim in (2, 4) and min(p.shape[:2]) > 1 and p is not output.weight}
+        inner = inner if recipe.optimizer == "muon" else set()
+        decaying = {"lr": rate, "weight_decay": recipe.weight_decay}
+        groups.append({"params": [p for p in trained if p.ndim > 1 and p not in inner], **decaying})
+        groups.append({"params": [p for p in trained if p.ndim <= 1], "lr": rate, "weight_decay": 0.0})
+        if inner:
+            orthogonal.append(len(groups))
+            groups.append({"params": [p for p in trained if p in inner], **decaying})
+    return Muon(groups, orthogonal) if orthogonal else torch.optim.AdamW(groups, fused=True)
 
 
 class Muon(torch.optim.AdamW):
-    """Muon for the third parameter group, scaled to share AdamW's learning rate, and AdamW for the others.
+    """Muon for the parameter groups at the indices `orthogonal`, scaled to suit AdamW's rates; AdamW for the others.
 
     torch's own takes no convolutions. timm's computes in bfloat16 even on hardware that has to emulate it.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], learning_rate: float) -> None:
-        super().__init__(groups, learning_rate, fused=True)
+    def __init__(self, groups: list[dict[str, Any]], orthogonal: list[int]) -> None:
+        super().__init__(groups, fused=True)
         self._step_supports_amp_scaling = False  # under float16, gradients must arrive unscaled and finite
-        self._momenta: list[int] = []  # the ids of those that `_directions` was made for
-        self._directions: Replayed
+        self._orthogonal = orthogonal
+        self._directions: dict[int, tuple[list[int], Replayed]] = {}  # by group, with the ids of its momenta
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
-        group = self.param_groups[2]
-        if weights := [weight for weight in group["params"] if weight.grad is not None]:
-            with torch.no_grad():
-                directions = self._directions_for(weights)([weight.grad for weight in weights])
-                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-                torch._foreach_add_(weights, directions, alpha=-group["lr"])
-        for weight in weights:
-            weight.grad = None  # so AdamW passes it over
+        for index in self._orthogonal:
+            group = self.param_groups[index]
+            if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                with torch.no_grad():
+                    directions = self._directions_for(index, weights)([weight.grad for weight in weights])
+                    torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                    torch._foreach_add_(weights, directions, alpha=-group["lr"])
+            for weight in weights:
+                weight.grad = None  # so AdamW passes it over
         super().step()
         return loss
 
-    def _directions_for(self, weights: list[Tensor]) -> Replayed:
+    def _directions_for(self, index: int, weights: list[Tensor]) -> Replayed:
         for weight in weights:
             if "momentum" not in self.state[weight]:
                 self.state[weight] = {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
         momenta = [self.state[weight]["momentum"] for weight in weights]
-        if list(map(id, momenta)) != self._momenta:
-            self._momenta = list(map(id, momenta))
-            self._directions = Replayed(_Directions(momenta))
-        return self._directions
+        ids = list(map(id, momenta))
+        if index not in self._directions or self._directions[index][0] != ids:
+            self._directions[index] = ids, Replayed(_Directions(momenta))
+        return self._directions[index][1]
 
 
 class _Directions:

@@ -56,11 +56,11 @@ class Schedule(LRScheduler):
             self.seconds = self._trainer.strategy.broadcast(self._timer.time_elapsed()) if self._timer else 0
             self.progress = max(self._trainer.global_step / self._steps, self.seconds / self._duration)
         self._last_lr = self.get_lr()
-        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
+        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=False):  # callbacks may add groups
             group["lr"] = rate
 
     def get_lr(self) -> list[Any]:
-        return [self.recipe.learning_rate * rate_factor(self.progress, self.recipe)] * len(self.optimizer.param_groups)
+        return [peak * rate_factor(self.progress, self.recipe) for peak in self.base_lrs]
 
     def state_dict(self) -> dict[str, Any]:
         return {}
