@@ -1,5 +1,9 @@
 """Each figure of `recipe=paper`."""
 
+import pkgutil
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -66,3 +70,8 @@ def test_the_papers_recipe_learns(penet, squares, tiny, load, tmp_path):
     words = "recipe=paper", f"data.root={squares}", *tiny, "recipe.crop=64", "recipe.depth=8", "logger.mode=disabled"
     out = penet("train", "fpen", *words, "recipe.learning_rate=0.01", "steps=400", "devices=1", out=tmp_path)
     assert load(out / "metrics.json")["AP50"] > 60
+
+
+def test_every_name_in_the_table_of_the_papers_exists():
+    names = re.findall(r"`(\w+\.[\w.]+)`", (Path(__file__).parents[1] / "docs/papers.md").read_text())
+    assert len([pkgutil.resolve_name(f"penet.{name}") for name in names]) > 25
