@@ -2,21 +2,24 @@
 
 python benchmarks/step_counts.py VISDRONE_ROOT [recipe.KEY=VALUE ...]
 
-An operation is a call into torch from Python or from autograd, other than a view, or the launch of a CUDA graph.
+An operation is a call into torch from Python or from autograd, other than a view. A GPU replays most of them in CUDA
+graphs, each of which takes two: copying its inputs, and its launch. A CPU is made to take the same path, to count both.
 """
 
 import sys
 import warnings
 from collections import Counter
+from unittest.mock import patch
 
 import torch
 from lightning import Callback, Trainer
 from torch._dynamo.testing import CompileCounter
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, is_in_torch_dispatch_mode
 
 from penet import Recipe
 from penet.data_modules import VisDroneDataModule
 from penet.models import FPEN
+from penet.models.graphs import Replayed, ReplayedLoss
 from penet.models.hardware import best_device, fast_dtype
 
 WARM_UP, STEPS = 10, 10
@@ -27,13 +30,24 @@ class Counting(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.counts = Counter()
+        self.place = "outside"
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         name = function.overloadpacket.__name__
         if not function.is_view and function.namespace == "aten":
-            self.counts["operations"] += 1
+            self.counts[self.place] += 1
             self.counts["waits"] += name in WAITS and args[0].device.type == best_device().type
         return function(*args, **kwargs or {})
+
+    def around(self, call):
+        def counted(replayed, inputs):
+            self.counts["outside"] += 2 * is_in_torch_dispatch_mode()
+            self.place = "inside"
+            outputs = call(replayed, inputs)
+            self.place = "outside"
+            return outputs
+
+        return counted
 
 
 class Counted(Callback):
@@ -42,7 +56,8 @@ class Counted(Callback):
     def __init__(self):
         self.mode = Counting()
 
-    def on_train_batch_start(self, trainer, *_):
+    def on_train_batch_start(self, trainer, module, *_):
+        module._replayed = module._replayed or (None, ReplayedLoss(module.network, module.loss_terms))
         if trainer.global_step == WARM_UP:
             self.mode.__enter__()
         if trainer.global_step == WARM_UP + STEPS:
@@ -58,12 +73,10 @@ def count(data, recipe):
         "enable_model_summary": False,
     }
     settings = {"devices": 1, "limit_val_batches": 0, "precision": "bf16-mixed" if mixed else "32-true", **quiet}
-    module, counted, launches = FPEN(data.spec, recipe, pretrained=False), Counted(), Counter()
-    replay = torch.cuda.CUDAGraph.replay
-    torch.cuda.CUDAGraph.replay = lambda graph: launches.update([id(graph)]) or replay(graph)
-    Trainer(max_steps=WARM_UP + STEPS + 1, callbacks=[counted], **settings).fit(module, data)
-    torch.cuda.CUDAGraph.replay = replay
-    return module, counted.mode.counts["operations"] / STEPS + len(launches), counted.mode.counts["waits"] / STEPS
+    module, counted = FPEN(data.spec, recipe, pretrained=False), Counted()
+    with patch.object(Replayed, "__call__", counted.mode.around(Replayed.__call__)):
+        Trainer(max_steps=WARM_UP + STEPS + 1, callbacks=[counted], **settings).fit(module, data)
+    return module, {name: counted.mode.counts[name] / STEPS for name in ("outside", "inside", "waits")}
 
 
 def compilations(module, data):
@@ -76,23 +89,14 @@ def compilations(module, data):
     return counter.frame_count
 
 
-def layers_alone(module, data):
-    images = next(iter(data.train_dataloader())).images
-    module.zero_grad()
-    with Counting() as mode:
-        torch.cat(module(images), -1).sum().backward()
-    return mode.counts["operations"]
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     changes = dict(word.removeprefix("recipe.").split("=") for word in sys.argv[2:])
     for name in ("fast", "accurate"):
         recipe = Recipe.preset(name, **{"batch_size": 2, "mrm": False} | changes)
         data = VisDroneDataModule("fpen", recipe, workers=1, root=sys.argv[1])
-        module, operations, waits = count(data, recipe)
-        inside = "are in a graph" if torch.cuda.is_available() else f"have {layers_alone(module, data)} of them"
+        module, counts = count(data, recipe)
         print(
-            f"{name}: {operations:.0f} operations a step, and the network's layers {inside}; {waits:.1f} waits; "
-            f"{compilations(module.cpu(), data)} compiled graph"
+            f"{name}: {counts['outside']:.0f} operations a step outside graphs and {counts['inside']:.0f} run within; "
+            f"{counts['waits']:.1f} waits; {compilations(module.cpu(), data)} compiled graph"
         )

@@ -20,7 +20,8 @@ from penet.datasets.overlap import apart_from
 from penet.detection.batches import RoadBatch, WholePhoto
 from penet.detection.ground import REACH, ground_near, painted, vehicle_classes
 
-ROAD, UNKNOWN = 255, 128  # in a truth map; 0 is no road
+ROAD = 255  # in a truth map, where 0 is no road
+UNKNOWN = 128
 WEAKLY = 0.3  # the weight of "no road" far from any object: some of that is road that happens to be empty
 
 

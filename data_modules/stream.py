@@ -57,7 +57,8 @@ class Window:
     def cut(self, photo: Pixels, side: int, fill: int = PADDING) -> Pixels:
         pixels = resize(photo[self.part], self.size)
         pixels = np.asarray(cv2.flip(pixels, 1)) if self.mirrored else pixels
-        bottom, right = side - self.size[1], side - self.size[0]
+        bottom = side - self.size[1]
+        right = side - self.size[0]
         return np.asarray(cv2.copyMakeBorder(pixels, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(fill,) * 3))
 
 

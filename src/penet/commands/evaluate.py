@@ -54,7 +54,9 @@ def _load(settings: Settings) -> tuple[Split, LabelSet, dict[int, Boxes]]:
     """With no `split`, val; or test, if the results fit only that, or were made from its very files."""
     from penet.evaluation.predictions import Predictions
 
-    predictions, errors, chosen = Predictions(settings.predictions), list[UserError](), None
+    predictions = Predictions(settings.predictions)
+    errors = list[UserError]()
+    chosen = None
     is_here = getattr(settings.data, "root", "") is not None  # no split is downloaded on a guess
     splits: list[Split] = [settings.split] if settings.split else ["val", "test"] if is_here else ["val"]
     for split in splits:

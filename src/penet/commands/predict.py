@@ -35,11 +35,13 @@ def run(settings: Settings, out: OutputFolder) -> None:
     from penet.inference.sources.files import list_files
     from penet.inference.sources.video import VIDEO_SUFFIXES
 
-    launch, (folder, files) = Launch.detect("predict"), list_files(settings.source, out)
+    launch = Launch.detect("predict")
+    (folder, files) = list_files(settings.source, out)
     many = len(files) > 1 or next(iter(files)).lower().endswith((".tif", ".tiff", *VIDEO_SUFFIXES))
     detector = Detector.from_settings(settings, many)
     job = Job(detector, files, settings.every, _identity(settings), Journal(out))
-    formats, has_map = settings.formats - {"auto", "coco"}, any(map(is_map, job.sources))
+    formats = settings.formats - {"auto", "coco"}
+    has_map = any(map(is_map, job.sources))
     if formats & {"gpkg", "geojson"} and job.sources and not has_map:
         raise UserError(
             f"source={settings.source} is no map, so it gives no GIS layer. For photos, use `penet locate`."
@@ -75,7 +77,8 @@ def _identity(settings: Settings) -> str:
 
 
 def _report(failures: dict[str, str], others_done: bool) -> None:
-    messages, rest = list(failures.values()), " The other files are done." * others_done
+    messages = list(failures.values())
+    rest = " The other files are done." * others_done
     if len(messages) == 1:
         raise UserError(messages[0] + rest)
     if messages:

@@ -28,7 +28,10 @@ def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     So are penet's own results below it: copies of photos, objects' points and annotated pictures are no input.
     Links are followed, but no folder is listed twice, and none that a link leads back up to.
     """
-    found, seen, tops, home = [], set[Path](), [folder], folder.resolve()
+    found = []
+    seen = set[Path]()
+    tops = [folder]
+    home = folder.resolve()
     for top in tops:  # links join the end of this list, so a folder goes by its real name if it has one here
         for parent, folders, names in os.walk(top):
             if (real := Path(parent).resolve()) in seen:

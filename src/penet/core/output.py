@@ -59,7 +59,8 @@ class OutputFolder:
     @contextmanager
     def updating(self, spared: Iterable[Path] = ()) -> Iterator[Path]:
         """Yield a scratch folder, whose files replace the last run's if the block succeeds. Others' files stay."""
-        earlier, scratch = self.written(), self.path / scratch_name()
+        earlier = self.written()
+        scratch = self.path / scratch_name()
         scratch.mkdir()
         try:
             yield scratch
@@ -76,7 +77,8 @@ class OutputFolder:
                 (scratch / name).replace(self.path / name)
         finally:
             discard(scratch)
-        home, spared = self.path.resolve(), {path.resolve() for path in spared}
+        home = self.path.resolve()
+        spared = {path.resolve() for path in spared}
         for path in (home / name for name in earlier - names):
             if path not in spared and path.parent.resolve().is_relative_to(home):
                 path.unlink(missing_ok=True)

@@ -41,7 +41,8 @@ def _divide(reach: Floats) -> tuple[float, list[Floats]]:
     if len(reach) < 2 or cost < 3 * TOLL:
         return cost, [whole]
     ordered = reach[np.argsort(reach[:, 2:] - reach[:, :2], axis=0, kind="stable").T]  # along x, and along y
-    before, after = np.maximum.accumulate(ordered, 1), np.maximum.accumulate(ordered[:, ::-1], 1)[:, ::-1]
+    before = np.maximum.accumulate(ordered, 1)
+    after = np.maximum.accumulate(ordered[:, ::-1], 1)[:, ::-1]
     parts = np.stack([before[:, :-1], after[:, 1:]])
     costs = (parts[..., :2] + parts[..., 2:]).prod(-1).sum(0)
     too_large = width > WIDTH or height > TALLEST
@@ -50,7 +51,8 @@ def _divide(reach: Floats) -> tuple[float, list[Floats]]:
     axis, index = np.unravel_index(costs.argmin(), costs.shape)
     if costs[axis, index] > 1.1 * width * height and not too_large:
         return cost, [whole]
-    (first, some), (second, more) = _divide(ordered[axis, : index + 1]), _divide(ordered[axis, index + 1 :])
+    (first, some) = _divide(ordered[axis, : index + 1])
+    (second, more) = _divide(ordered[axis, index + 1 :])
     return (first + second, some + more) if too_large or first + second < cost else (cost, [whole])
 
 
@@ -60,9 +62,12 @@ def pack(windows: Floats) -> list[Canvas]:
         return []
     units = np.ceil(sides(windows) / UNIT).astype(int)
     width = max(WIDTH, 256 * math.ceil(units[:, 0].max() * UNIT / 256))
-    columns, skylines, places = width // UNIT, [[0] * (width // UNIT)], []
+    columns = width // UNIT
+    skylines = [[0] * (width // UNIT)]
+    places = []
     for index in np.argsort(-units.prod(1), kind="stable").tolist():
-        (across, down), skyline = units[index].tolist(), skylines[-1]
+        (across, down) = units[index].tolist()
+        skyline = skylines[-1]
         starts = [x for x in range(columns - across + 1) if x in (0, columns - across) or skyline[x] != skyline[x - 1]]
         y, x = min((max(skyline[x : x + across]), x) for x in starts)
         if y and (y + down) * UNIT > TALLEST:
@@ -70,7 +75,8 @@ def pack(windows: Floats) -> list[Canvas]:
             x = y = 0
         skyline[x : x + across] = [y + down] * across
         places.append((len(skylines) - 1, index, x * UNIT, y * UNIT))
-    table, heights = np.array(places), [max(skyline) * UNIT for skyline in skylines]
+    table = np.array(places)
+    heights = [max(skyline) * UNIT for skyline in skylines]
     return [
         Canvas(
             (width, height + -height % HEIGHT_STEP), table[table[:, 0] == number, 1], table[table[:, 0] == number, 2:]

@@ -80,9 +80,11 @@ def detect_objects(
     fpen: Network, pixels: Pixels, size: Size, config: InferenceConfig, chips: Chips | None = None
 ) -> Boxes:
     """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on the overview. Best first."""
-    scale, far = fpen.spec.scale, None if chips is None else chips.far
+    scale = fpen.spec.scale
+    far = None if chips is None else chips.far
     view = resize(pixels, zoomed(size, scale.zoom * config.closer))
-    to_view, fixed = np.divide(size_of(view), size), chips is not None and far is None
+    to_view = np.divide(size_of(view), size)
+    fixed = chips is not None and far is None
     looks = [_Look.at(view, None if chips is None else chips.close * np.tile(to_view, 2), fixed, scale.chip)]
     if scale.overview < scale.zoom * config.closer and (far is None or len(far)):
         overview = resize(view, zoomed(size, scale.overview))
@@ -154,9 +156,11 @@ def _on_canvases(network: Network, looks: list[_Look], min_score: float) -> list
     """The same for each look's windows of any sizes. All share the canvases."""
     windows = np.vstack([np.zeros((0, 4)), *(look.windows for look in looks)])
     sources = np.repeat(np.arange(len(looks)), [len(look.windows) for look in looks])
-    found, members = [Boxes.empty()], [np.zeros(0, int)]
+    found = [Boxes.empty()]
+    members = [np.zeros(0, int)]
     for canvas in pack(windows):
-        pixels, own = np.full((canvas.size[1], canvas.size[0], 3), PADDING, np.uint8), windows[canvas.members]
+        pixels = np.full((canvas.size[1], canvas.size[0], 3), PADDING, np.uint8)
+        own = windows[canvas.members]
         for source, (x1, y1, x2, y2, x, y) in zip(
             sources[canvas.members], np.hstack([own, canvas.corners]).astype(int), strict=True
         ):
@@ -167,6 +171,7 @@ def _on_canvases(network: Network, looks: list[_Look], min_score: float) -> list
         which, member = np.nonzero(((places >= 0) & (places < sides(own))).all(2))
         found.append(replace(boxes[which], xyxy=boxes.xyxy[which] + np.tile(own[:, :2] - canvas.corners, 2)[member]))
         members.append(canvas.members[member])
-    boxes, owners = Boxes.concatenate(found), np.concatenate(members)
+    boxes = Boxes.concatenate(found)
+    owners = np.concatenate(members)
     mine = [sources[owners] == index for index in range(len(looks))]
     return [(boxes[own], owners[own] - sources.searchsorted(index)) for index, own in enumerate(mine)]

@@ -24,7 +24,8 @@ def score(truth: LabelSet, detections: Mapping[int, Boxes]) -> dict[str, Any]:
     """Metrics in percent, for `detections` by image id. A class or size with no true box has None."""
     images = sorted(truth.images, key=lambda image: image.id)  # which settles the order of equal scores
     pairs = [counted(image, detections.get(image.id, Boxes.empty())) for image in images]
-    pooled, taxonomy = Pooled.of(pairs), truth.taxonomy
+    pooled = Pooled.of(pairs)
+    taxonomy = truth.taxonomy
     crowded = np.concatenate([most_inside(own, i.ignored, True) for i, (_, own) in zip(images, pairs, strict=True)])
     labels = sorted(np.flatnonzero(taxonomy.scored).tolist(), key=taxonomy.ids.__getitem__)
     order = pooled.found.ranking
@@ -47,9 +48,11 @@ def _precisions(pooled: Pooled, crowded: Floats, ranked: dict[int, Ints], limits
     `crowded` is each detection's share inside a crowd of its class, and `ranked` each class's detections, best first.
     A detection that misses those objects is excused if it fits a crowd or another object, or is of another size.
     """
-    wanted, sized = _within(pooled.true, limits), _within(pooled.found, limits)
+    wanted = _within(pooled.true, limits)
+    sized = _within(pooled.found, limits)
     detection, box = pooled.pairs.T
-    own, others = pooled.only(wanted[box]), pooled.only(~wanted[box] & (pooled.overlaps > crowded[detection]))
+    own = pooled.only(wanted[box])
+    others = pooled.only(~wanted[box] & (pooled.overlaps > crowded[detection]))
     objects = np.bincount(pooled.true.labels[wanted], minlength=max(ranked, default=0) + 1).tolist()
     precision = np.full((len(THRESHOLDS), len(ranked), len(RECALLS)), -1.0)
     for row, least in enumerate(THRESHOLDS.tolist()):

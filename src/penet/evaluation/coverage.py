@@ -52,14 +52,17 @@ def best_chip_score(spec: Spec, truth: LabelSet, clusters: Mapping[int, Boxes]) 
 
 def shares_held(images: Sequence[LabelledImage], chips: Sequence[Chips], zoom: float) -> tuple[float, float]:
     """Of the small objects, and of the large: the share that lies in a window at the zoom that suits it."""
-    held, large = [], []
+    held = []
+    large = []
     for image, own in zip(images, chips, strict=True):
-        xyxy, nothing = image.boxes.xyxy, own.close[:0]
+        xyxy = image.boxes.xyxy
+        nothing = own.close[:0]
         parts = Chips(own.close, nothing), Chips(nothing, own.far)
         close, far = (_held(image, part.windows(image.size, zoom)) for part in parts)
         large.append(sides(xyxy).max(1) * zoom >= LARGE)
         held.append(np.where(large[-1], far, close))
-    found, is_large = np.concatenate(held), np.concatenate(large)
+    found = np.concatenate(held)
+    is_large = np.concatenate(large)
     small_share, large_share = (
         float(own.mean()) if len(own) >= 10 else 1 for own in (found[~is_large], found[is_large])
     )

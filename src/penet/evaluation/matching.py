@@ -32,7 +32,8 @@ class Pooled:
         nearby = [centred_in(theirs.xyxy, own.xyxy) for own, theirs in images]
         pairs = np.vstack([own + start[::-1] for own, start in zip(nearby, starts, strict=True)])
         overlaps = iou(found.xyxy[pairs[:, 0]], true.xyxy[pairs[:, 1]])
-        pairs, overlaps = pairs[overlaps >= least], overlaps[overlaps >= least]
+        pairs = pairs[overlaps >= least]
+        overlaps = overlaps[overlaps >= least]
         order = np.lexsort((-pairs[:, 1], -overlaps, pairs[:, 0], -found.confidence[pairs[:, 0]]))
         true_image, found_image = (np.repeat(np.arange(len(images)), column) for column in counts.T)
         return cls(true, found, true_image, found_image, pairs[order], overlaps[order])

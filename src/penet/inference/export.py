@@ -16,7 +16,8 @@ from penet.models.network import CenterNetwork
 
 CLIPPED = 5e-6  # the share of a convolution's inputs that may lie beyond its int8 range
 # ResNet-50 has rare inputs of up to 75 times the usual ones, which would be left with a few of the 256 levels.
-UNUSUAL, MOST_HEADROOM = 1e-3, 4  # a range reaches at most so many times as far as all but this share of the inputs
+UNUSUAL = 1e-3
+MOST_HEADROOM = 4  # a range reaches at most so many times as far as all but this share of the inputs
 
 
 class _Peaks(nn.Module):
@@ -30,7 +31,8 @@ class _Peaks(nn.Module):
 
 def to_model(network: CenterNetwork, ranges: list[list[float]] | None) -> Model | None:
     """None for a backbone that cannot be traced for every input size, as many transformers cannot."""
-    content, side = io.BytesIO(), 2 * max(network.multiple, 32)
+    content = io.BytesIO()
+    side = 2 * max(network.multiple, 32)
     example = torch.zeros(1, side, side, 3, dtype=torch.uint8), torch.tensor(-20.0)
     axes = {"images": {0: "batch", 1: "height", 2: "width"}} | {
         name: {0: "peaks"} for name in ("where", "boxes", "scores")

@@ -24,15 +24,18 @@ class Job:
     """`identity` stands for all that decides the boxes, apart from the files themselves."""
 
     def __init__(self, detector: Detector, files: dict[str, Path], every: int, identity: str, journal: Journal) -> None:
-        self.detector, self.journal = detector, journal
+        self.detector = detector
+        self.journal = journal
         self.failures: dict[str, str] = {}  # by name
         self.resumed = 0  # parts that an earlier run had finished
         self._keys: dict[Source, str] = {}
         self._counts: dict[Source, int] = {}
         for name, path in files.items():
             with self._noting(name):
-                source, status = open_source(name, path, detector, every), path.stat()
-                self._counts[source], stamp = source.count(), (identity, name, status.st_size, status.st_mtime_ns)
+                source = open_source(name, path, detector, every)
+                status = path.stat()
+                self._counts[source] = source.count()
+                stamp = (identity, name, status.st_size, status.st_mtime_ns)
                 self._keys[source] = hashlib.sha256(repr(stamp).encode()).hexdigest()[:24]
 
     @property
@@ -57,7 +60,8 @@ class Job:
             if launch.ranks > 1:  # what is still missing has failed elsewhere, and now fails here with its cause
                 self.journal.reload()
                 self._work(0, 1)
-        numbers, results = count(1), {}
+        numbers = count(1)
+        results = {}
         for source in (source for source in self._keys if source.name not in self.failures):
             images = source.images({part: self.journal[key] for part, key in enumerate(self._finished(source))})
             results[source] = [replace(image, id=next(numbers)) for image in images]

@@ -31,7 +31,8 @@ def has_vnni() -> bool:
 
 def on_openvino(model: Model, precision: Precision, many: bool = False) -> Network:
     """With `many`, several threads may call it at once, each on its share of the cores."""
-    core, small = _core(), model.int8 if precision == "int8" else None
+    core = _core()
+    small = model.int8 if precision == "int8" else None
     settings: dict[str, Any] = {
         "NUM_STREAMS": streams() if many else 1,
         "INFERENCE_NUM_THREADS": cores(),

@@ -87,7 +87,8 @@ def _yolo(shown: Results, taxonomy: Taxonomy, folder: Path) -> None:
 
 
 def _csv(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
-    columns, rows = ["image", "class", "score", "left", "top", "right", "bottom"], list[list[Any]]()
+    columns = ["image", "class", "score", "left", "top", "right", "bottom"]
+    rows = list[list[Any]]()
     columns += ["x", "y"] * any(map(is_map, shown))
     for source, image in ((source, image) for source, images in shown.items() for image in images):
         numbers = np.column_stack([image.boxes.confidence.round(3), image.boxes.xyxy.round(1)])
@@ -142,8 +143,10 @@ def _picture(source: Source, images: list[LabelledImage], taxonomy: Taxonomy, st
         return writer.release()
     image = _upright(source, images[0])
     if isinstance(source, Still):
-        pixels, boxes = read_upright(image.path, image.size), image.boxes
+        pixels = read_upright(image.path, image.size)
+        boxes = image.boxes
     else:
         size = limited(image.size, MOSAIC_PICTURE)
-        pixels, boxes = source.overview(size), image.boxes.scaled(np.divide(size, image.size))  # type: ignore[attr-defined]
+        pixels = source.overview(size)  # type: ignore[attr-defined]
+        boxes = image.boxes.scaled(np.divide(size, image.size))
     annotated(pixels, boxes, taxonomy.names).save(f"{stem}.jpg", quality=90)

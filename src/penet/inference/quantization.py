@@ -36,7 +36,8 @@ def quantized(graph_bytes: bytes, ranges: list[list[float]], paired: bool = Fals
     just so much coarser that this cannot overflow.
     """
     model = onnx.load_from_string(graph_bytes)
-    graph, nodes = model.graph, list[onnx.NodeProto]()
+    graph = model.graph
+    nodes = list[onnx.NodeProto]()
     weights = {tensor.name: tensor for tensor in graph.initializer}
     convolutions = [node for node in graph.node if node.op_type == "Conv"]
     if len(convolutions) != len(ranges) or any(node.input[1] not in weights for node in convolutions):
@@ -61,7 +62,8 @@ def quantized(graph_bytes: bytes, ranges: list[list[float]], paired: bool = Fals
         nodes.append(node)
         # Shortcuts read the same int8 tensor as the convolutions, so that no floating-point copy is kept.
         if (name := node.output[0]) in spans:
-            low, high = min(spans[name][0], 0), max(spans[name][1], 1e-6)
+            low = min(spans[name][0], 0)
+            high = max(spans[name][1], 1e-6)
             steps = constants(name, np.float32((high - low) / 255), np.uint8(round(255 * -low / (high - low))))
             node.output[0] = f"{name}/exact"
             nodes.append(helper.make_node("QuantizeLinear", [node.output[0], *steps], [f"{name}/counts"]))

@@ -139,7 +139,7 @@ class CenterModule(LightningModule):
             terms = self.loss_terms(self(batch.images), batch)
             loss = torch.stack(list(terms.values())).sum()
         if self.is_logged(self.global_step + 1):  # logging takes longer than a small network's whole step on a GPU
-            self.log("train/loss", loss, prog_bar=True)
+            self.log("train/loss", loss, prog_bar=bool(self.trainer.progress_bar_callback))  # a bar reads it each step
             self.log_dict({f"train/{name}_loss": term for name, term in terms.items()})
         return loss
 

@@ -88,7 +88,8 @@ class CenterNetwork(nn.Module):
             hook.remove()
         for name, norm in [(name, layer) for name, layer in self.named_modules() if layer in pairs]:
             fused = fuse_conv_bn_eval(pairs[norm], norm)
-            pairs[norm].weight, pairs[norm].bias = fused.weight, fused.bias
+            pairs[norm].weight = fused.weight
+            pairs[norm].bias = fused.bias
             self.set_submodule(name, nn.Identity())
         return self
 

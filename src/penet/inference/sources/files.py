@@ -17,13 +17,15 @@ def list_files(source: Path, out: OutputFolder) -> tuple[Path, dict[str, Path]]:
     """The folder that names are relative to, and each file by its name. What this run will replace is no input."""
     if source.is_file():
         return source.parent, {source.name: source}
-    folder, suffixes = source, SUFFIXES + VIDEO_SUFFIXES
+    folder = source
+    suffixes = SUFFIXES + VIDEO_SUFFIXES
     if source.is_dir():
         files = visible_files(source, suffixes)
     else:
         folder = next(parent for parent in source.parents if parent.is_dir())
         files = matching_files(folder, source.relative_to(folder), suffixes)
-    home, real = out.path.resolve(), folder.resolve()
+    home = out.path.resolve()
+    real = folder.resolve()
     own = {home / name for name in out.written()}
     files = [path for path in files if real / path.relative_to(folder) not in own]
     if not files:

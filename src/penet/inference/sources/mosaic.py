@@ -63,10 +63,13 @@ class Mosaic(Source):
 
     def images(self, found: dict[int, Boxes]) -> list[LabelledImage]:
         """An object belongs to the window that it is most central in. Near a tie both report it, and NMS decides."""
-        sure, near_seams, slack = [], [], 4 * self.margin
+        sure = []
+        near_seams = []
+        slack = 4 * self.margin
         for number, boxes in sorted(found.items()):
             window = self.windows[number]
-            boxes, core = boxes.shifted(window[:2]), interiors(window, self.size, self.overlap / 2)
+            boxes = boxes.shifted(window[:2])
+            core = interiors(window, self.size, self.overlap / 2)
             middles = np.tile(centres(boxes.xyxy), 2)
             own = inside_any(middles, grown(core, slack))
             own &= inside_any(boxes.xyxy, interiors(window, self.size, self.margin))

@@ -41,7 +41,8 @@ class Video(Source):
         return max(1, -(-self.facts[1] // self.every))
 
     def parts(self, wanted: Wanted) -> Iterator[tuple[int, Pixels]]:
-        capture, number = self._open(), 0
+        capture = self._open()
+        number = 0
         while capture.grab():
             if number % self.every == 0 and wanted(number // self.every):
                 yield number // self.every, np.asarray(cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2RGB))

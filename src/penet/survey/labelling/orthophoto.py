@@ -58,7 +58,8 @@ def _views(outcome: Outcome, labelling: Labelling, frame: Frame, transform: Floa
     placed = convert(outline, labelling.frame.in_metres(), frame if frame.is_stated else labelling.frame)
     pixels = (placed[:, :2] - transform[:, 2]) @ np.linalg.inv(transform[:, :2]).T
     sight = sight_of(even, points, even[:0], labelling.space, outcome.finding.facts.density)
-    label, views = labelling.labels.taxonomy.names.index(outcome.mark.name), {}
+    label = labelling.labels.taxonomy.names.index(outcome.mark.name)
+    views = {}
     for index in np.flatnonzero(intersection(windows, bounds(pixels)) >= 1).tolist():
         window = windows[index]
         inside = ((pixels >= window[:2]) & (pixels <= window[2:])).all(1)[: len(even)]
@@ -71,5 +72,6 @@ def _views(outcome: Outcome, labelling: Labelling, frame: Frame, transform: Floa
 
 
 def _share(present: Mask, xyxy: Floats) -> float:
-    (x1, y1), (x2, y2) = xyxy[:2].astype(int), np.ceil(xyxy[2:]).astype(int)
+    (x1, y1) = xyxy[:2].astype(int)
+    (x2, y2) = np.ceil(xyxy[2:]).astype(int)
     return float(present[y1:y2, x1:x2].mean())
