@@ -9,6 +9,7 @@ from penet.data_modules.sets import (
     RailwayDataModule,
     UAVDTDataModule,
     VisDroneDataModule,
+    VocDataModule,
     YoloDataModule,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "RoadDataModule",
     "UAVDTDataModule",
     "VisDroneDataModule",
+    "VocDataModule",
     "YoloDataModule",
 ]

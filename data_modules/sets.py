@@ -44,6 +44,12 @@ class YoloDataModule(_NamedDataModule):
     kind_name = "yolo"
 
 
+class VocDataModule(_NamedDataModule):
+    """Any Pascal VOC set."""
+
+    kind_name = "voc"
+
+
 class JointDataModule(_NamedDataModule):
     """Several sets at once, with their classes joined by name."""
 

@@ -1,6 +1,5 @@
 """Any COCO set: the folder that `penet labels` wrote, one annotation file, or a folder with a file for each split."""
 
-import re
 from pathlib import Path
 
 from penet.core.errors import UserError, require_folder, some
@@ -8,10 +7,9 @@ from penet.core.files import owner
 from penet.core.labelled import LabelSet
 from penet.core.settings import UserPath
 from penet.datasets.source import NamedSource, Split
-from penet.datasets.splits import ValShare, select
+from penet.datasets.splits import SPLIT_WORD, ValShare, select, split_named
 from penet.formats import coco
 
-_SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:id|idation|ing)?(?:\d{4})?(?![a-z])")
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info")
 
 
@@ -60,15 +58,14 @@ class Coco(NamedSource):
 
     def _split_of(self, path: Path) -> str | None:
         name = path.name if path == self.root else path.relative_to(self.root).as_posix()
-        words = _SPLIT.findall(name.lower())
-        return words[-1] if words else None
+        return split_named(name)
 
     def _read(self, path: Path) -> LabelSet:
         if self.images:
             require_folder(self.images, "data.images")
         homes = [self.images] if self.images else [path.parent, path.parent.parent]
         # instances_val2017.json goes with val2017/, and valid/_annotations.coco.json with valid/.
-        word = _SPLIT.search(path.stem.lower()) or _SPLIT.search(path.parent.name.lower())
+        word = SPLIT_WORD.search(path.stem.lower()) or SPLIT_WORD.search(path.parent.name.lower())
         below = [word[0], f"images/{word[0]}"] if word else []
         likely = [home / name for home in homes for name in (*below, "", "images")]
         return coco.read(path, self.images, likely)

@@ -1,5 +1,6 @@
 """Dividing a set that comes in one piece into train, val and test."""
 
+import re
 from dataclasses import replace
 from typing import Annotated
 
@@ -15,6 +16,23 @@ ValShare = Annotated[float, Field(gt=0, le=0.5)]
 TestShare = Annotated[float, Field(ge=0, le=0.4)]
 VAL_SHARE = 0.2  # for a set that stores no split
 _PARTS = ("train", "val", "test")
+SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:id|idation|ing)?(?:\d{4})?(?![a-z])")
+
+
+def split_named(path: str, whole: bool = False) -> str | None:
+    """The split that a path names last. With `whole`, it must say nothing else."""
+    words = SPLIT_WORD.findall(path.lower())
+    return words[-1] if words and (not whole or SPLIT_WORD.fullmatch(path.lower())) else None
+
+
+def select_beside_test(labels: LabelSet, split: Split, val_share: float | None) -> LabelSet:
+    """As `select`, but the set's test photos are never divided, and it need not name val photos."""
+    tested = tuple(image for image in labels.images if image.split == "test")
+    if split == "all" or (split == "test" and tested):
+        return labels if split == "all" else replace(labels, images=tested)
+    rest = replace(labels, images=tuple(image for image in labels.images if image.split != "test"))
+    has_val = any(image.split == "val" for image in rest.images)
+    return select(rest, split, val_share or (None if has_val else VAL_SHARE))
 
 
 def select(labels: LabelSet, split: Split, val_share: float | None = None) -> LabelSet:

@@ -16,7 +16,7 @@ from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.settings import UserPath
 from penet.core.taxonomy import Taxonomy
 from penet.datasets.source import NamedSource, Split
-from penet.datasets.splits import ValShare, select
+from penet.datasets.splits import ValShare, select_beside_test
 from penet.formats import yolo
 
 
@@ -36,18 +36,10 @@ class Yolo(NamedSource):
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
         labels = self._read(split, siblings=True)
-        return labels, self._part(labels, split)
+        return labels, select_beside_test(labels, split, self.val_share)
 
     def load(self, split: Split) -> LabelSet:
-        return self._part(self._read(split, siblings=False), split)
-
-    def _part(self, labels: LabelSet, split: Split) -> LabelSet:
-        """The test photos are never divided."""
-        tested = tuple(image for image in labels.images if image.split == "test")
-        if split == "test" and tested:
-            return replace(labels, images=tested)
-        rest = replace(labels, images=tuple(image for image in labels.images if image.split != "test"))
-        return labels if split == "all" else select(rest, split, self.val_share)
+        return select_beside_test(self._read(split, siblings=False), split, self.val_share)
 
     def _read(self, split: Split, siblings: bool) -> LabelSet:
         file, description, taxonomy = self._description()
@@ -63,10 +55,7 @@ class Yolo(NamedSource):
         images = [_image(number, path, home, taxonomy) for number, path in enumerate(paths, 1)]
         if not any(len(image.boxes) for image in images):
             raise UserError(f"{file} leads to no labels. Each photo's .txt file belongs in `labels`, beside `images`.")
-        stored = ("train", "val", "test") if "val" in splits.values() else ("test",)
-        return LabelSet(
-            taxonomy, tuple(replace(i, split=splits[i.path]) if splits[i.path] in stored else i for i in images)
-        )
+        return LabelSet(taxonomy, tuple(replace(image, split=splits[image.path]) for image in images))
 
     def _description(self) -> tuple[Path, _Description, Taxonomy]:
         require_path(self.root, "data.root")
