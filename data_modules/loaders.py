@@ -1,5 +1,6 @@
 """DataLoaders, whose workers work in a plain script and in a default container."""
 
+import gc
 import os
 import shutil
 import sys
@@ -27,17 +28,22 @@ def crop_loader(crops: CropDataset, batch_size: int, workers: int, pinned: bool)
     return DataLoader(
         crops,
         batch_size,
-        num_workers=workers,
         collate_fn=None if fits else _Arrays,
         pin_memory=pinned,
         persistent_workers=True,  # they keep their decoded photos between epochs
-        multiprocessing_context=_START,
+        **_processes(workers),
     )
 
 
 def photo_loader(photos: Photos, workers: int) -> DataLoader[Any]:
-    context = _START if workers else None
-    return DataLoader(photos, None, num_workers=min(workers, 4), collate_fn=_as_it_is, multiprocessing_context=context)
+    return DataLoader(photos, None, collate_fn=_as_it_is, **_processes(min(workers, 4)))
+
+
+def _processes(workers: int) -> dict[str, Any]:
+    if not workers:
+        return {}
+    gc.collect()  # or a forked worker might free an earlier run's GPU objects, which it cannot
+    return {"num_workers": workers, "multiprocessing_context": _START}
 
 
 class _Arrays:

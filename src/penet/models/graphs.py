@@ -1,5 +1,6 @@
 """CUDA graphs. A step's kernels are small, so launching them one by one takes longer than running them."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ class Replayed:
         if self._graph is None:
             self._inputs = [tensor.clone() for tensor in inputs]
             self._graph = torch.cuda.CUDAGraph()
+            gc.collect()  # an older graph that was freed during the recording would spoil it
             # The loader's thread goes on pinning memory meanwhile.
             with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
                 self._outputs = self._function(self._inputs)
