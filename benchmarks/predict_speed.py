@@ -10,6 +10,7 @@ last rows, which time whole commands on one photo. `visdrone` also draws FOLDER/
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -30,9 +31,11 @@ PEERS = {
 }
 
 
-def ours(truth, **settings):
+def ours(truth, detail=None, **settings):
     """Milliseconds an image, AP, and the recall at IoU 0.5 and the detector's own threshold."""
     detector, paths = Detector.load(many=True, **settings), [image.path for image in truth.images]
+    if detail:
+        detector.config = replace(detector.config, detail=detail)
     detector(paths[0])
     start = time.perf_counter()
     found = list(detector.map(paths))
@@ -75,7 +78,7 @@ if __name__ == "__main__":
     if kind == "visdrone":
         truth = VisDrone(root=root).load("val")
         settings["fast preset"] = {"cpen": cpen, "preset": "fast"}
-        settings["whole image at half size"] = {"closer": 0.5}
+        settings["whole image at half size"] = {"detail": 0.5}
     else:
         truth = read(Path(root, "truth.json"))
     photos = [image.path.absolute() for image in truth.images[: None if kind == "visdrone" else 8]]

@@ -13,12 +13,13 @@ from penet.core.errors import UserError, repeats, some
 from penet.core.images import zoomed
 from penet.core.labelled import LabelSet
 from penet.core.parallel import cores
+from penet.core.taxonomy import Taxonomy
 from penet.data_modules.crops import Crops
 from penet.data_modules.loaders import crop_loader, photo_loader
 from penet.data_modules.photos import Photos, trainable, upright_labels
 from penet.data_modules.stream import CropDataset
 from penet.datasets.hierarchy import apply_hierarchy
-from penet.datasets.joint import Joint
+from penet.datasets.joint import Joint, join
 from penet.datasets.masks import coarse_mask, masks_for
 from penet.datasets.overlap import apart_from
 from penet.datasets.source import Source, Split
@@ -59,6 +60,7 @@ class DetectionDataModule(LightningDataModule):
         self.seed = seed
         self.parents = Path(parents) if parents else None
         self.source = source
+        self.known: Taxonomy | None = None  # classes to keep, of a network that is fine-tuned
         self.copy_paste: CopyPaste | None = None
 
     def load(self, split: Split) -> LabelSet:
@@ -66,6 +68,7 @@ class DetectionDataModule(LightningDataModule):
         labels = self.source.load_for_training(split)
         if repeated := repeats(image.id for image in labels.images):
             raise UserError(f"The {split} split has the image id {some(repeated)} more than once. Make each unique.")
+        labels = join([LabelSet(self.known, ()), labels]) if self.known else labels
         taxonomy = apply_hierarchy(self.parents, labels.taxonomy) if self.parents else labels.taxonomy
         return replace(labels, taxonomy=taxonomy, images=tuple(map(upright_labels, labels.images)))
 

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -14,12 +15,13 @@ import rasterio
 import shapely
 from PIL import Image
 
-from penet import Detector, UserError
+from penet import Boxes, Detector, UserError
 from penet.cli import main
 from penet.core.boxes import areas, iou
 from penet.core.images import read_image
+from penet.datasets import LabelSet
 from penet.datasets.visdrone import VisDrone
-from penet.formats import coco, yolo
+from penet.formats import coco, visdrone, yolo
 from penet.inference import bundle, openvino_runtime
 from penet.inference.sources import mosaic
 
@@ -112,6 +114,15 @@ def test_the_accurate_preset_gives_each_object_once(trained, photos, runtime):
         assert_same(sure(boxes, 0.7 * detector.threshold), image.boxes.xyxy, 0.7)
 
 
+def test_closer_reaches_both_networks(trained, photos):
+    pixels = np.tile(read_image(photos[1].path), (3, 2, 1))
+    enlarged = pixels.repeat(4, 0).repeat(4, 1)
+    files = [trained[name] / "best.ckpt" for name in ("fpen", "cpen")]
+    plain, further = Detector.load(*files), Detector.load(*files, closer=0.25)
+    np.testing.assert_allclose(further.chips(enlarged).xyxy, 4 * plain.chips(pixels).xyxy)
+    np.testing.assert_allclose(further(enlarged).xyxy, 4 * plain(pixels).xyxy)
+
+
 def test_closer_finds_objects_that_are_smaller_than_in_training(trained, photos):
     small = cv2.resize(read_image(photos[0].path), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
     plain, closer = (Detector.load(trained["fpen"] / "best.ckpt", closer=factor)(small) for factor in (1, 4))
@@ -157,11 +168,24 @@ def test_int8_stays_near_floating_point(trained, photos):
 def test_a_close_int8_check_is_settled_on_more_images(monkeypatch, photos, images, losses, expected):
     from penet.inference import calibration
 
-    val, left = SimpleNamespace(taxonomy=None, images=(photos[0],) * images), iter(losses)
+    crowded = replace(photos[0], boxes=Boxes.concatenate([photos[0].boxes] * 10))
+    val, left = SimpleNamespace(taxonomy=None, images=(crowded,) * images), iter(losses)
     model = SimpleNamespace(spec=SimpleNamespace(zoom=1, network="fpen"))
     monkeypatch.setattr(calibration, "_score", lambda _, precision, __: -next(left) if precision == "int8" else 0)
     assert calibration._int8_loss(model, val) == expected
     assert not list(left)
+
+
+@pytest.mark.parametrize(("copies", "checked"), [(1, False), (20, True)])
+def test_int8_is_adopted_only_on_enough_objects(trained, photos, capsys, tmp_path, copies, checked):
+    from penet.inference.calibration import calibrate
+    from penet.models.checkpoint import read
+
+    path = Path(shutil.copy(trained["fpen"] / "best.ckpt", tmp_path))
+    val, train = (LabelSet(visdrone.TAXONOMY, images) for images in (photos[:1], photos * copies))
+    calibrate(path, "fpen", read_image(photos[0].path)[None, :128, :128].copy(), val, train)
+    assert ("on 51 images" if checked else "under 200 objects") in capsys.readouterr().out
+    assert checked or "ranges" not in read(path)["penet"]
 
 
 def test_rare_outliers_do_not_set_an_int8_range():

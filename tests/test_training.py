@@ -168,7 +168,7 @@ def test_a_diverged_run_saves_nothing_that_is_not_finite(words, capsys, tmp_path
         assert all(tensor.isfinite().all() for tensor in torch.load(path)["state_dict"].values())
 
 
-def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squares, tmp_path):
+def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squares, capsys, tmp_path):
     content = coco.to_dict(VisDrone(root=squares).load("train"))
     content["categories"] = [{"id": 1, "name": "walker"}, {"id": 4, "name": "Car"}]
     (tmp_path / "set.json").write_text(json.dumps(content))
@@ -183,6 +183,12 @@ def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squa
     classes = load(run / "metrics.json")["classes"]
     assert classes["Car"]["AP50"] > 80
     assert classes["walker"]["AP50"] == 0
+    assert "lacks pedestrian, people" in capsys.readouterr().out
+
+    more = "keep_classes=true", "steps=30", "recipe.learning_rate=1e-3", "devices=1", "logger.mode=disabled"
+    kept = penet("train", "fpen", *data, *start, *more, out=tmp_path / "kept") / "best.ckpt"
+    words = f"data.root={squares}", f"fpen={kept}", "logger.mode=disabled"
+    assert load(penet("measure", *words, out=tmp_path / "old") / "metrics.json")["classes"]["pedestrian"]["AP50"] > 80
 
 
 def test_ctrl_c_ends_a_run_as_it_ends_any_command(words, monkeypatch, capsys, tmp_path):

@@ -31,7 +31,7 @@ class InferenceConfig:
     chip_score: float | None = None
     chip_overlap: float = 0.8
     most_chips: int | None = None
-    closer: float = 1.0
+    detail: float = 1.0  # a factor on the zoom of FPEN's close look alone, which trades accuracy for time
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +82,11 @@ def detect_objects(
     """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on the overview. Best first."""
     scale = fpen.spec.scale
     far = None if chips is None else chips.far
-    view = resize(pixels, zoomed(size, scale.zoom * config.closer))
+    view = resize(pixels, zoomed(size, scale.zoom * config.detail))
     to_view = np.divide(size_of(view), size)
     fixed = chips is not None and far is None
     looks = [_Look.at(view, None if chips is None else chips.close * np.tile(to_view, 2), fixed, scale.chip)]
-    if scale.overview < scale.zoom * config.closer and (far is None or len(far)):
+    if scale.overview < scale.zoom * config.detail and (far is None or len(far)):
         overview = resize(view, zoomed(size, scale.overview))
         looks.append(_Look.at(overview, None if far is None else far * scale.overview, False, scale.chip))
     packed = iter(_on_canvases(fpen, [look for look in looks if look.kind == "packed"], config.min_score))

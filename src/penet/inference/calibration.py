@@ -25,12 +25,21 @@ from penet.models import checkpoint
 
 MOST_IMAGES = 64  # of val, on which int8 is compared with floating point
 MOST_PIXELS = 70e6
+LEAST_OBJECTS = 200  # with fewer, chance decides the comparison
 MOST_LOSS = {"fpen": 0.3, "cpen": 1.0}  # AP, and points of CPEN's gain
 SECOND_SAMPLE = 3  # times the images, for a loss within a factor of 2 of that: on 47, chance moves it by about 0.2 AP
 
 
-def calibrate(path: Path, name: NetworkName, crops: Pixels, val: LabelSet) -> None:
-    """Measure the ranges on a batch of training `crops`, check them on `val`, and store them in the checkpoint."""
+def calibrate(path: Path, name: NetworkName, crops: Pixels, val: LabelSet, train: LabelSet) -> None:
+    """Measure the ranges on a batch of training `crops`, check them on `val`, and store them in the checkpoint.
+
+    Training photos show what rounding costs as well, so they make up for a val set with too few objects.
+    """
+    if _objects(val) < LEAST_OBJECTS:
+        val = replace(val, images=tuple(replace(i, id=n) for n, i in enumerate(val.images + train.images)))
+    if _objects(val) < LEAST_OBJECTS:
+        console.print(f"The set has under {LEAST_OBJECTS} objects to check int8 on, so prediction will not use that.")
+        return
     network, _ = checkpoint.load_network(path, name)
     ranges = input_ranges(network, torch.from_numpy(crops))
     if (model := to_model(network, ranges)) is None or model.int8 is None:
@@ -59,9 +68,14 @@ def _int8_loss(model: Model, val: LabelSet) -> tuple[float, int]:
     return loss, len(sample.images)
 
 
+def _objects(labels: LabelSet) -> int:
+    return sum(len(image.boxes) for image in labels.images)
+
+
 def _sample(val: LabelSet, zoom: float, times: int) -> LabelSet:
     pixels = sum(prod(zoomed(image.size, zoom)) for image in val.images)
-    stride = ceil(max(len(val.images) / MOST_IMAGES, pixels / MOST_PIXELS) / times)
+    affordable = max(len(val.images) / MOST_IMAGES, pixels / MOST_PIXELS)
+    stride = ceil(min(affordable, max(1, _objects(val) // LEAST_OBJECTS)) / times)
     return LabelSet(val.taxonomy, tuple(image for image in val.images if len(image.boxes))[::stride])
 
 

@@ -50,6 +50,7 @@ class Detector:
         if chip_score:
             chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if options.preset == "fast" else 1))
         self.config = InferenceConfig(**chosen)
+        self.closer = options.closer or 1.0  # both networks see the photo as if it were so many times as large
         self._zooms = ACCURATE_ZOOMS if options.preset == "accurate" else None
         # Unless its chips were asked for, CPEN is used only where it has proved good enough and saves time.
         asked = options.chip_score is not None or options.most_chips or (cpen and not cpen.spec.fitted)
@@ -101,7 +102,7 @@ class Detector:
 
     @property
     def zoom(self) -> float:
-        return self.fpen.spec.scale.zoom * self.config.closer
+        return self.fpen.spec.scale.zoom * self.config.detail * self.closer
 
     def __call__(self, photo: Photo) -> Boxes:
         """The boxes, best first, in a file's stored pixels, or in an array: grey, RGB or RGBA, of any depth."""
@@ -110,13 +111,15 @@ class Detector:
                 raise UserError(f"An image has the shape (height, width) or (height, width, bands), not {photo.shape}.")
             return self._detect(pixels := array_to_rgb(photo), size_of(pixels))
         size, turn = upright(path := Path(photo))
-        closest = max(self.zoom * max(self._zooms or [1]), self.cpen.spec.zoom if self.cpen else 0)
+        closest = max(self.zoom * max(self._zooms or [1]), self.cpen.spec.zoom * self.closer if self.cpen else 0)
         return self._detect(read_upright(path, zoomed(size, closest)), size).turned(turn.T, size)
 
     def chips(self, pixels: Pixels) -> Boxes:
         """The windows of an RGB array in which FPEN would look. Where CPEN is not used, the whole of it."""
-        chips = self._propose(pixels, size := size_of(pixels))
-        return Boxes.of(np.array([[0.0, 0, *size]]) if chips is None else chips.windows(size, self.zoom))
+        size = zoomed(size_of(pixels), self.closer)
+        chips = self._propose(pixels, size)
+        windows = np.array([[0.0, 0, *size]]) if chips is None else chips.windows(size, self.zoom / self.closer)
+        return Boxes.of(windows).scaled(np.divide(size_of(pixels), size))
 
     def map(self, photos: Iterable[Photo]) -> Iterator[Boxes]:
         """Each photo's boxes, in order. Decoding, the networks and fusion overlap."""
@@ -127,6 +130,10 @@ class Detector:
         return self.fpen.streams + 1
 
     def _detect(self, pixels: Pixels, size: Size) -> Boxes:
+        enlarged = zoomed(size, self.closer)
+        return self._look(pixels, enlarged).scaled(np.divide(size, enlarged))
+
+    def _look(self, pixels: Pixels, size: Size) -> Boxes:
         if not self._zooms:
             return detect_objects(self.fpen, pixels, size, self.config, self._propose(pixels, size))
         found = []
@@ -134,7 +141,7 @@ class Detector:
             view = turned(pixels, turn)
             chips = self._propose(view, size)
             for zoom in self._zooms:
-                config = replace(self.config, closer=self.config.closer * zoom)
+                config = replace(self.config, detail=self.config.detail * zoom)
                 found.append(detect_objects(self.fpen, view, size, config, chips).turned(turn, size))
         merged = weighted_box_fusion(found)
         return merged[merged.confidence >= self.config.min_score][: self.fpen.spec.most_objects]

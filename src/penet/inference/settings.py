@@ -10,7 +10,7 @@ Precision = Literal["int8", "half", "full"]  # the least that is allowed
 Runtime = Literal["auto", "openvino", "torch"]
 PRESETS: dict[str, dict[str, Any]] = {
     "balanced": {},
-    "fast": {"closer": 0.7},
+    "fast": {"detail": 0.7},
     "accurate": {"min_score": 0.01},
 }
 
@@ -27,8 +27,8 @@ class DetectorOptions(Frozen):
 
     def chosen(self) -> dict[str, Any]:
         """The fields of `InferenceConfig`: the preset's, unless given."""
-        names = {"min_score", "chip_score", "chip_overlap", "most_chips", "closer"}
-        return PRESETS[self.preset] | self.model_dump(include=names, exclude_none=True)
+        given = self.model_dump(include={"min_score", "chip_score", "chip_overlap", "most_chips"}, exclude_none=True)
+        return PRESETS[self.preset] | given | ({"detail": 1.0} if self.closer else {})
 
 
 class DetectorSettings(DetectorOptions):

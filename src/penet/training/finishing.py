@@ -30,7 +30,8 @@ def finish(out: OutputFolder, data: DetectionDataModule, best: dict[str, Any]) -
         console.print("These chips miss too many objects, so prediction will look everywhere. Train CPEN for longer.")
     if checkpoint.read(out.path / "last.ckpt")["global_step"] >= LEAST_STEPS:
         crops = islice(data.crops((data.seed,)).stream(), max(4, CALIBRATION_PIXELS // data.spec.scale.crop**2))
-        calibrate(out.path / "best.ckpt", data.network, np.stack([crop[0] for crop in crops]), data.val_set)
+        batch = np.stack([crop[0] for crop in crops])
+        calibrate(out.path / "best.ckpt", data.network, batch, data.val_set, data.train_set)
 
 
 def mark_finished(out: OutputFolder) -> None:

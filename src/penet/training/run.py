@@ -22,6 +22,7 @@ from penet.core.output import OutputFolder
 from penet.core.terminal import console
 from penet.data_modules import MRM, DetectionDataModule, RailwayDataModule, RoadDataModule
 from penet.detection.recipe import LONG_MINUTES, settle
+from penet.detection.spec import Spec
 from penet.models import CPEN, FPEN, RoadSegmenter, checkpoint
 from penet.models.base import CenterModule
 from penet.models.hardware import limit_threads
@@ -74,6 +75,8 @@ def train(given: TrainSettings, out: OutputFolder) -> None:
     if launch.leads:
         write_text(out.create() / "config.yaml", to_yaml(settings.model_dump(mode="json")))
         _announce(given, data, trainer, is_new=not (earlier or start))
+        if start and not earlier:
+            _announce_changes(Spec.from_plain(start["penet"]["spec"]), data.spec)
     with _conducting(settings, out, data, files, launch.leads) as trainer.logger:
         _fit(trainer, module, data, last if earlier else None)
     if launch.leads:
@@ -105,6 +108,10 @@ def _data_module(settings: TrainSettings, last: Path, earlier: _Content, start: 
         data = RailwayDataModule(*given, **settings.data.model_dump())
     if settings.network == "road":
         data = RoadDataModule(data, settings.masks)
+    if settings.keep_classes and settings.network == "fpen":
+        if not start:
+            raise UserError("keep_classes=true keeps the classes of a checkpoint. Name one with init=.")
+        data.known = Spec.from_plain(start["penet"]["spec"]).taxonomy
     if earlier:
         data.spec = checkpoint.spec_of(earlier, last, settings.network, "out")
     elif start:  # the stride is part of the shape too, and follows from the recipe that it was trained with
@@ -183,3 +190,15 @@ def _announce(given: TrainSettings, data: DetectionDataModule, trainer: Trainer,
         f"{data.batch_size} crops of {data.spec.scale.crop} px, "
         f"{trainer.world_size} x {trainer.strategy.root_device.type}, {trainer.precision}."
     )
+
+
+def _announce_changes(before: Spec, after: Spec) -> None:
+    """What fine-tuning does to a detector's use on the photos that it was made for."""
+    dropped = [name for name in before.taxonomy.names if name.casefold() not in after.map_names]
+    if dropped and after.network == "fpen":
+        console.print(f"The new set lacks {some(dropped, 20)}, so they are dropped. keep_classes=true keeps them.")
+    if not 0.8 < (factor := before.zoom / after.zoom) < 1.25:
+        console.print(
+            f"The zoom changes from {before.zoom:.2f} to {after.zoom:.2f}. "
+            f"For photos like the earlier ones, predict with closer={factor:.2g}."
+        )

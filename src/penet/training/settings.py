@@ -34,6 +34,7 @@ class TrainSettings(Frozen):
     steps: PositiveInt | None
     devices: PositiveInt | None
     init: UserPath | None
+    keep_classes: bool
     parents: UserPath | None
     masks: UserPath | None
     seed: Seed

@@ -30,7 +30,7 @@ def open_mosaic(name: str, path: Path, detector: Detector) -> Mosaic | None:
         if raster.transform is None and math.prod(size) <= LARGEST_PHOTO:
             return None
         # As much as the largest object.
-        overlap = math.ceil(LONG_SIDE / detector.fpen.spec.scale.overview / detector.config.closer)
+        overlap = math.ceil(LONG_SIDE / detector.fpen.spec.scale.overview / detector.closer)
         side = max(min(int(WINDOW / detector.zoom), LARGEST_WINDOW), 2 * overlap)
         if math.prod(size) / (side - overlap) ** 2 > MOST_WINDOWS:
             raise ValueError(f"its {size[0]}x{size[1]} pixels make more than {MOST_WINDOWS} windows")
