@@ -54,7 +54,7 @@ def _load(settings: Settings) -> tuple[Split, LabelSet, dict[int, Boxes]]:
     """With no `split`, val; or test, if the results fit only that, or were made from its very files."""
     from penet.evaluation.predictions import Predictions
 
-    predictions = Predictions(settings.predictions)
+    predictions = Predictions(settings.predictions, settings.data.has_ids)
     errors = list[UserError]()
     chosen = None
     is_here = getattr(settings.data, "root", "") is not None  # no split is downloaded on a guess

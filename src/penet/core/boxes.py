@@ -101,6 +101,13 @@ def bounds(points: Floats) -> Floats:
     return np.concatenate([points.min(0), points.max(0)])
 
 
+def rotated_bounds(xyxy: Floats, degrees: float) -> Floats:
+    """The smallest box around one that is rotated about its centre."""
+    cosine, sine = np.abs([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    half = np.array([[cosine, sine], [sine, cosine]]) @ sides(xyxy) / 2
+    return np.concatenate([centres(xyxy) - half, centres(xyxy) + half])
+
+
 def intersection(a: Floats, b: Floats) -> Floats:
     """Shared area. Like the two functions below it broadcasts: pass `a[:, None]` for all pairs."""
     overlap = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)

@@ -44,6 +44,7 @@ class LabelSet:
     places: dict[int | str, tuple[float, float]] = field(default_factory=dict)  # in a survey set: where each mark is
     splits: dict[int | str, str] = field(default_factory=dict)  # and the split that it belongs to
     threshold: float | None = None  # of detections: the score above which they are worth showing
+    is_foreign: bool = False  # from another tool's COCO file, whose boxes are of the photos as viewers show them
 
     def digest(self) -> str:
         """Changes when an image's name or any label does."""

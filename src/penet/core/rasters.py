@@ -29,14 +29,16 @@ def open_raster(path: Path) -> Iterator[Raster]:
         with warnings.catch_warnings(action="ignore"):  # that it is no map
             dataset = rasterio.DatasetReader(path.absolute(), driver=_DRIVERS)
         with dataset:
-            yield Raster(dataset)
+            sides = (path.with_suffix(suffix) for suffix in (".prj", ".PRJ"))  # GDAL passes these over for pictures
+            side = None if dataset.crs else next(filter(Path.is_file, sides), None)
+            yield Raster(dataset, rasterio.CRS.from_wkt(side.read_text("utf-8-sig")) if side else dataset.crs)
 
 
 class Raster:
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, crs: Any) -> None:
         self._dataset = dataset
         self.size: Size = dataset.width, dataset.height
-        self.crs: str | None = dataset.crs.to_wkt() if dataset.crs else None
+        self.crs: str | None = crs.to_wkt() if crs else None
         # (2, 3): from pixel-edge coordinates to the map's. None if it is no map.
         self.transform: Floats | None = None
         if not dataset.transform.is_identity:

@@ -1,11 +1,18 @@
 """Any COCO set: the folder that `penet labels` wrote, one annotation file, or a folder with a file for each split."""
 
+import os
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from penet.core.errors import UserError, require_folder, some
 from penet.core.files import owner
-from penet.core.labelled import LabelSet
+from penet.core.images import upright
+from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.settings import UserPath
+from penet.datasets.photos import PhotoFinder
 from penet.datasets.source import NamedSource, Split
 from penet.datasets.splits import SPLIT_WORD, ValShare, select, split_named
 from penet.formats import coco
@@ -17,6 +24,7 @@ class Coco(NamedSource):
     root: UserPath
     images: UserPath | None
     val_share: ValShare | None
+    crowds: coco.Crowds
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
         if len(files := self._files()) > 1:
@@ -68,7 +76,31 @@ class Coco(NamedSource):
         word = SPLIT_WORD.search(path.stem.lower()) or SPLIT_WORD.search(path.parent.name.lower())
         below = [word[0], f"images/{word[0]}"] if word else []
         likely = [home / name for home in homes for name in (*below, "", "images")]
-        return coco.read(path, self.images, likely)
+        labels = coco.read(path, self.images, likely, self.crowds)
+        if not labels.is_foreign:
+            return labels
+        return replace(labels, images=tuple(map(_in_stored_pixels, self._with_photos(labels.images, path))))
+
+    def _with_photos(self, images: tuple[LabelledImage, ...], path: Path) -> list[LabelledImage]:
+        """Those that are not where the file says are sought in the set's folder, but never beyond it."""
+        beside = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+        finder = PhotoFinder(self.images or (self.root if self.root.is_dir() else beside / "images"))
+        found = [i.path if os.path.isfile(i.path) else finder.find(i.name, path) or i.path for i in images]  # noqa: PTH113
+        uses = Counter(found)
+        return [replace(i, path=photo) if uses[photo] == 1 else i for i, photo in zip(images, found, strict=True)]
+
+
+def _in_stored_pixels(image: LabelledImage) -> LabelledImage:
+    """For an EXIF turn that keeps the photo's shape. With any other, the size in the file says which was labelled."""
+    try:
+        size, turn = upright(image.path)
+    except UserError:  # scoring does without the photo, and training reports it
+        return image
+    if (turn == np.eye(2)).all() or (not turn[0, 0] and size[0] != size[1]):
+        return image
+    return replace(
+        image, boxes=image.boxes.turned(turn.T, image.size), ignored=image.ignored.turned(turn.T, image.size)
+    )
 
 
 def _is_result(folder: Path) -> bool:

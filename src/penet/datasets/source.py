@@ -27,6 +27,7 @@ class NamedSource(Source, Frozen):
     """A kind that `data=` names. Its fields are its `data.*` settings, and conf/data/<name>.yaml has their defaults."""
 
     name: str
+    has_ids: ClassVar[bool] = True  # whether a number in a results list is an image id, not a file's stem
 
     def __init__(self, /, **given: Any) -> None:
         values = {**defaults(f"data/{type(self).__name__.lower()}"), **given}

@@ -1,19 +1,20 @@
 """A Pascal VOC set: an XML file for each photo, divided by `ImageSets` lists or by a folder for each split."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError, reading, require_folder, some
 from penet.core.files import visible_files
-from penet.core.images import SUFFIXES, image_size
+from penet.core.images import image_size
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
 from penet.core.settings import UserPath
 from penet.core.taxonomy import Taxonomy
 from penet.core.terminal import console
+from penet.datasets.photos import PhotoFinder
 from penet.datasets.source import NamedSource, Split
 from penet.datasets.splits import ValShare, select_beside_test, split_named
 from penet.formats import voc
@@ -24,16 +25,15 @@ _NO_CLASS = re.compile(r"don'?t.?care|ignored?(.regions?)?", re.IGNORECASE)
 class Voc(NamedSource):
     root: UserPath
     val_share: ValShare | None
+    has_ids: ClassVar[bool] = False
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
         require_folder(self.root, "data.root")
-        files = visible_files(self.root, (".xml", ".txt", *SUFFIXES))
+        files = visible_files(self.root, (".xml", ".txt"))
         found = {path: read for path in files if path.suffix.lower() == ".xml" and (read := voc.read(path))}
         if not found:
             raise UserError(f"data.root={self.root} holds no Pascal VOC .xml file. Give the set's folder.")
-        photos = defaultdict(list)
-        for path in (path for path in files if path.suffix.lower() in SUFFIXES):
-            photos[path.stem.casefold()].append(path)
+        finder = PhotoFinder(self.root)
         names = {name for annotation in found.values() for name in annotation.names}
         taxonomy = Taxonomy.flat(sorted(name for name in names if not _NO_CLASS.fullmatch(name)))
         # VOC counts pixels from 1. A set with a corner at 0, or between pixels, has pixel edges instead.
@@ -41,12 +41,12 @@ class Voc(NamedSource):
         first = 1 if (corners >= 1).all() and (corners % 1 == 0).all() else 0
         images = []
         for number, (path, part) in enumerate(self._splits(list(found), files).items(), 1):
-            photo = _photo(path, found[path], photos)
+            photo = _photo(path, found[path].file_name, finder)
             name = photo.relative_to(self.root).as_posix()
             size = found[path].size or image_size(photo)
             boxes, ignored = _boxes(found[path], taxonomy, first)
             images.append(LabelledImage(number, name, photo, size, boxes, ignored, group=name, split=part))
-        if split == "train" and (unused := sum(map(len, photos.values())) - len(images)) > 0:
+        if split == "train" and (unused := sum(map(len, finder.by_stem.values())) - len(images)) > 0:
             console.print(f"{unused} images in {self.root} have no .xml file or are in no list, and are left out.")
         labels = LabelSet(taxonomy, tuple(images))
         return labels, select_beside_test(labels, split, self.val_share)
@@ -70,21 +70,10 @@ class Voc(NamedSource):
         return dict(sorted(splits.items()))
 
 
-def _photo(path: Path, annotation: voc.Annotation, photos: dict[str, list[Path]]) -> Path:
-    """The nearest with the file's own name, or else with the name in it. Scoring does without one."""
-    likely = photos.get(path.stem.casefold()) or photos.get(Path(annotation.file_name).stem.casefold())
-    if not likely:
-        return path.with_name(annotation.file_name or f"{path.stem}.jpg")
-
-    def closeness(photo: Path) -> tuple[int, int, bool, bool]:
-        shared = len(set(path.parents) & set(photo.parents))
-        alike = len(set(path.parent.parts) & set(photo.parent.parts))  # as labels/val and images/val are
-        return shared, alike, photo.name == annotation.file_name, "segmentation" not in photo.parent.name.lower()
-
-    best = [photo for photo in likely if closeness(photo) == max(map(closeness, likely))]
-    if len(best) > 1:
-        raise UserError(f"{path} fits several photos: {some(list(map(str, best)))}. Keep one of them in data.root.")
-    return best[0]
+def _photo(path: Path, file_name: str, finder: PhotoFinder) -> Path:
+    """The one with the XML file's own name, or else with the name in it. Scoring does without one."""
+    own = path.stem + (Path(file_name).suffix or ".jpg")
+    return finder.find(own, path) or finder.find(file_name, path) or path.with_name(own)
 
 
 def _boxes(annotation: voc.Annotation, taxonomy: Taxonomy, first: int) -> tuple[Boxes, Boxes]:

@@ -10,17 +10,22 @@ import numpy as np
 
 from penet.core.arrays import Size
 from penet.core.boxes import Boxes
-from penet.core.errors import UserError, some
+from penet.core.errors import UserError, reading, some
 from penet.core.files import visible_files
 from penet.core.images import check_copy, image_size, is_copy, upright
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
-from penet.formats import coco, uavdt, visdrone
+from penet.core.taxonomy import Taxonomy
+from penet.formats import coco, uavdt, visdrone, yolo
+
+_CLASSES = "classes.txt"
 
 
 class Predictions:
     """Results in any supported form, which can be tried against several splits."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, has_ids: bool = True) -> None:
+        """`has_ids` is false for a data set whose images have no numbers but those in their names."""
+        self._has_ids = has_ids
         self.path = path / "detections.json" if (path / "detections.json").is_file() else path
         self._is_text = self.path.is_dir() or self.path.suffix.lower() == ".txt"
 
@@ -38,9 +43,14 @@ class Predictions:
             files = visible_files(path, (".txt",)) if path.is_dir() else [path]
             if not files:
                 raise UserError(f"predictions={path} holds neither detections.json nor .txt results. Check the path.")
+            rows = next((file for file in files if file.name != _CLASSES and file.stat().st_size > 4), None)
+            if rows and yolo.looks_like(rows):
+                return _yolo_files(path, files, known)
             return (_uavdt_files if known.taxonomy == uavdt.TAXONOMY else _visdrone_files)(path, files, known)
         results = coco.read_results(path, known.taxonomy)
-        return {i.id: boxes for i, boxes in zip(_images(path, results, known), results.values(), strict=True)}
+        stems = {int(image.path.stem): image.path.stem for image in known.images if image.path.stem.isdecimal()}
+        keys = results if self._has_ids or not stems.keys() >= results.keys() else [stems[int(k)] for k in results]
+        return {i.id: boxes for i, boxes in zip(_images(path, keys, known), results.values(), strict=True)}
 
     def are_of_other_files(self, labels: LabelSet) -> bool:
         """Whether they name their photos, and none is one of `labels`' own. Names alone may repeat between splits."""
@@ -58,6 +68,24 @@ def _visdrone_files(folder: Path, files: list[Path], known: LabelSet) -> dict[in
         if (boxes.labels == ANY_CLASS).any():
             raise UserError(f"{file} has category 0, but VisDrone's are 1 to 10: the ids look shifted by one. Add 1.")
         found[image.id] = relabel(boxes)
+    return found
+
+
+def _yolo_files(folder: Path, files: list[Path], known: LabelSet) -> dict[int, Boxes]:
+    """Their classes are those in a classes.txt among them, or else the data set's in its own order."""
+    taxonomy = known.taxonomy
+    for file in (file for file in files if file.name == _CLASSES):
+        with reading(file, "a list of classes"):
+            taxonomy = Taxonomy.flat(name.strip() for name in file.read_text("utf-8-sig").strip().splitlines())
+    relabel = taxonomy.translation(known.taxonomy, str(folder))
+    files = [file for file in files if file.name != _CLASSES]
+    found = {}
+    for file, image in zip(files, _images(folder, [file.as_posix() for file in files], known), strict=True):
+        boxes = relabel(yolo.read_results(file, image.size, len(taxonomy)))
+        if image.path.is_file():  # they are of the photo as viewers show it
+            shown, turn = upright(image.path)
+            boxes = in_pixels_of(image, boxes.scaled(np.divide(shown, image.size)).turned(turn.T, shown))
+        found[image.id] = boxes
     return found
 
 

@@ -5,18 +5,20 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter
+from pydantic import BaseModel, ConfigDict, PositiveInt, TypeAdapter
 
-from penet.core.boxes import Boxes, sides
+from penet.core.boxes import Boxes, rotated_bounds, sides
 from penet.core.errors import UserError, reading, repeats, some
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
+from penet.core.terminal import console
 
 FORMAT_VERSION = 1
-_Length = Annotated[float, Field(ge=0)]
+Crowds = Literal["auto", "ignored", "objects"]
+MOST_CROWDS = 0.2  # of a file's annotations; with more masks marked as crowds, a tool has marked them all so
 
 
 class _Record(BaseModel):
@@ -40,13 +42,15 @@ class _Category(_Record):
 
 class _Box(_Record):
     category_id: int
-    bbox: tuple[float, float, _Length, _Length]
+    bbox: tuple[float, float, float, float]
     score: float | None = None
+    attributes: Any = None  # CVAT's
 
 
 class _Annotation(_Box):
     image_id: int
-    iscrowd: bool = False
+    iscrowd: bool | None = False
+    segmentation: Any = None
     object_id: int | str | None = None
     in_frame: float | None = None
     visible: float | None = None
@@ -54,6 +58,7 @@ class _Annotation(_Box):
 
 class _Result(_Box):
     image_id: int | str  # some tools write the file's stem
+    file_name: str | None = None  # and Ultralytics its name
     score: float
 
 
@@ -78,11 +83,12 @@ class _File(_Record):
     penet: _Extras = _Extras()
 
 
-def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) -> LabelSet:
+def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = (), crowds: Crowds = "ignored") -> LabelSet:
     """Read a complete file. Photos are sought in `folder` (by default, where the file says), then in `likely`."""
     file = _parse(path, TypeAdapter(_File), "a COCO file")
     _check(path, file)
-    taxonomy = _taxonomy(file.categories)
+    _settle_crowds(path, file.annotations, crowds)
+    taxonomy = _taxonomy(_without_root(file))
     by_image = defaultdict(list)
     for annotation in file.annotations:
         by_image[annotation.image_id].append(annotation)
@@ -96,7 +102,28 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = ()) ->
     )
     places = {place.id: (place.x, place.y) for place in file.penet.objects}
     splits = {place.id: place.split for place in file.penet.objects if place.split}
-    return LabelSet(taxonomy, tuple(images), places, splits, file.penet.threshold)
+    return LabelSet(taxonomy, tuple(images), places, splits, file.penet.threshold, "penet" not in file.model_fields_set)
+
+
+def _settle_crowds(path: Path, annotations: list[_Annotation], crowds: Crowds) -> None:
+    """CVAT marks every mask that was drawn with a brush as a crowd, since COCO has run-length masks only for those."""
+    marked = [annotation for annotation in annotations if annotation.iscrowd]
+    if crowds == "auto":
+        marked = [annotation for annotation in marked if isinstance(annotation.segmentation, dict)]
+        if len(marked) <= MOST_CROWDS * len(annotations) and not any(one.attributes for one in marked):
+            return
+        console.print(
+            f"{path}: {len(marked)} masks marked as crowds count as objects. data.crowds=ignored undoes that."
+        )
+    for annotation in marked:
+        annotation.iscrowd = crowds == "ignored"
+
+
+def _without_root(file: _File) -> list[_Category]:
+    """Roboflow adds a category that stands for the whole project, and is never used."""
+    used = {annotation.category_id for annotation in file.annotations}
+    parents = {category.supercategory for category in file.categories}
+    return [c for c in file.categories if c.supercategory != "none" or c.id in used or c.name not in parents]
 
 
 def read_detections(path: Path) -> LabelSet:
@@ -112,7 +139,7 @@ def is_results_list(path: Path) -> bool:
 
 
 def read_results(path: Path, taxonomy: Taxonomy) -> dict[int | str, Boxes]:
-    """A results list, by image id. Its category ids are `taxonomy`'s."""
+    """A results list, by image name or id. Its category ids are `taxonomy`'s."""
     results = _parse(path, TypeAdapter(list[_Result]), "a COCO results list")
     if unknown := sorted({result.category_id for result in results} - set(taxonomy.ids)):
         raise UserError(
@@ -121,7 +148,7 @@ def read_results(path: Path, taxonomy: Taxonomy) -> dict[int | str, Boxes]:
         )
     by_image = defaultdict(list)
     for result in results:
-        by_image[result.image_id].append(result)
+        by_image[result.file_name or result.image_id].append(result)
     return {image: _boxes(records, taxonomy) for image, records in by_image.items()}
 
 
@@ -217,8 +244,11 @@ def _labelled(image: _Image, name: str, folder: Path, records: list[_Annotation]
 
 
 def _boxes(records: Sequence[_Box], taxonomy: Taxonomy) -> Boxes:
-    xyxy = np.array([record.bbox for record in records], float).reshape(-1, 4)
-    xyxy[:, 2:] += xyxy[:, :2]
+    corners = np.array([record.bbox for record in records], float).reshape(-1, 2, 2).cumsum(1)
+    xyxy = np.sort(corners, axis=1).reshape(-1, 4)  # a box may be drawn from any corner
+    for index, record in enumerate(records):
+        if isinstance(record.attributes, dict) and isinstance(angle := record.attributes.get("rotation"), int | float):
+            xyxy[index] = rotated_bounds(xyxy[index], angle) if angle % 180 else xyxy[index]
     labels = np.array([taxonomy.ids.index(record.category_id) for record in records], int)
     scores = [record.score for record in records]
     return Boxes(xyxy, labels, None if None in scores else np.array(scores, float))

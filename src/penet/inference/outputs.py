@@ -112,6 +112,8 @@ def _layer(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
     if any(systems) and not all(systems):
         raise UserError("Some of the maps name a CRS and others none, so they cannot share a layer. Run them apart.")
     crs = systems[0]
+    if not crs and path.suffix == ".geojson":
+        raise UserError("The map names no CRS, and GeoJSON is always in WGS 84. Add a .prj file, or use formats=gpkg.")
     if crs and path.suffix == ".geojson" and not pyproj.CRS(crs).is_engineering:
         crs = "EPSG:4326"
     rings = []

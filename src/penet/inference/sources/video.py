@@ -14,7 +14,7 @@ from penet.core.errors import UserError
 from penet.core.labelled import LabelledImage
 from penet.inference.sources.base import Source, Wanted
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".ts")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv")
 
 
 @dataclass(eq=False)
