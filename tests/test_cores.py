@@ -50,7 +50,7 @@ def test_torch_keeps_to_the_quota(container):
         torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize(("given", "spins"), [({}, 1000), ({"OMP_WAIT_POLICY": "passive"}, 0)])
+@pytest.mark.parametrize(("given", "spins"), [({}, 3000), ({"OMP_WAIT_POLICY": "passive"}, 0)])
 def test_idle_threads_soon_stop_spinning(given, spins):
     environment = {name: value for name, value in os.environ.items() if "OMP_" not in name} | given
     words = [sys.executable, "-c", "import penet.models.hardware"]

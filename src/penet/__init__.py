@@ -32,4 +32,4 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # By default torch's idle threads spin for milliseconds, which on a busy machine starves the thread that they wait for.
 # This many turns bridges the gap between two operations. It too is read on import.
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
