@@ -18,6 +18,7 @@ from penet.data_modules.crops import Crops
 from penet.data_modules.loaders import crop_loader, photo_loader
 from penet.data_modules.photos import Photos, trainable, upright_labels
 from penet.data_modules.stream import CropDataset
+from penet.datasets.division import fingerprints
 from penet.datasets.hierarchy import apply_hierarchy
 from penet.datasets.joint import Joint, join
 from penet.datasets.masks import coarse_mask, masks_for
@@ -95,7 +96,8 @@ class DetectionDataModule(LightningDataModule):
     @cached_property
     def spec(self) -> Spec:
         """The network that suits the training boxes. Under a Trainer it becomes the module's own."""
-        return Spec.fit(self.network, self.recipe, self.train_set, self.source.paper_chips)
+        spec = Spec.fit(self.network, self.recipe, self.train_set, self.source.paper_chips)
+        return replace(spec, held_out=fingerprints(self.val_set.images))
 
     @property
     def batch_size(self) -> int:
@@ -126,6 +128,10 @@ class DetectionDataModule(LightningDataModule):
             return
         if spec.network != self.network:
             raise UserError(f'The DataModule is for {self.network.upper()}. Make it with "{spec.network}".')
+        if spec != vars(self).get("spec"):  # its val photos must stay out of training, and no others be scored
+            self.source = self.source.following(spec.held_out)
+            for name in ("train_set", "val_set"):
+                vars(self).pop(name, None)
         if stage == "fit" and spec.network == "fpen" and spec.taxonomy.names != self.train_set.taxonomy.names:
             raise UserError("The module has other classes than the data. Make it from this DataModule's spec.")
         self.spec = spec

@@ -61,7 +61,7 @@ def _load(settings: Settings) -> tuple[Split, LabelSet, dict[int, Boxes]]:
     splits: list[Split] = [settings.split] if settings.split else ["val", "test"] if is_here else ["val"]
     for split in splits:
         try:
-            known, truth = settings.data.load_with_siblings(split)
+            known, truth = settings.data.following(predictions.held_out).load_with_siblings(split)
             detections = predictions.matched(known)
             if detections and not any(image.id in detections for image in truth.images):
                 raise UserError(f"{settings.predictions} has no results for split={split}. Choose their split, or all.")

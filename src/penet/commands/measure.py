@@ -38,8 +38,8 @@ def measure(settings: Settings) -> dict[str, Any]:
     from penet.evaluation.predictions import in_pixels_of
     from penet.inference.detector import Detector
 
-    truth = settings.data.load_for_training(settings.split)
     detector = Detector.from_settings(settings, many=True)
+    truth = settings.data.following(detector.fpen.spec.held_out).load_for_training(settings.split)
     relabel = detector.taxonomy.translation(truth.taxonomy, str(settings.fpen))
     start = time.perf_counter()
     found = list(track(detector.map(image.path for image in truth.images), "Detecting", len(truth.images)))

@@ -51,7 +51,8 @@ def run(settings: Settings, out: OutputFolder) -> None:
         return
     if results:
         least = detector.threshold if settings.show_score is None else settings.show_score
-        found = LabelSet(detector.taxonomy, tuple(i for images in results.values() for i in images), threshold=least)
+        images = tuple(image for images in results.values() for image in images)
+        found = LabelSet(detector.taxonomy, images, threshold=least, held_out=detector.fpen.spec.held_out)
         formats |= {"gpkg"} if "auto" in settings.formats and any(map(is_map, results)) else set()
         with out.updating() as scratch:
             write_json(scratch / "detections.json", coco.to_file(found, folder, out.path))

@@ -10,6 +10,8 @@ from penet.core.boxes import Boxes
 from penet.core.taxonomy import Taxonomy
 
 ANY_CLASS = -1  # the label of an ignored region that belongs to no class
+# The `fingerprints` of a network's val photos. None for one that stores none: its run took the last photos by name.
+HeldOut = tuple[str, ...] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class LabelSet:
     places: dict[int | str, tuple[float, float]] = field(default_factory=dict)  # in a survey set: where each mark is
     splits: dict[int | str, str] = field(default_factory=dict)  # and the split that it belongs to
     threshold: float | None = None  # of detections: the score above which they are worth showing
+    held_out: HeldOut = ()  # of detections: their detector's
     is_foreign: bool = False  # from another tool's COCO file, whose boxes are of the photos as viewers show them
 
     def digest(self) -> str:

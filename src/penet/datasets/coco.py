@@ -33,7 +33,7 @@ class Coco(NamedSource):
         # A lone file is divided, unless its name says that it is held out already.
         labels, name = self._read(files[0]), self._split_of(files[0])
         if name not in ("val", "test") or self.val_share or {"train", "val"} <= {i.split for i in labels.images}:
-            return labels, select(labels, split, self.val_share)
+            return labels, select(labels, split, self.val_share, self._held_out)
         if split == "train":
             raise UserError(
                 f"{files[0]} is a {name} split by its name, so there is nothing to train on. Give the folder that "

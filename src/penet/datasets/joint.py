@@ -33,7 +33,7 @@ class Joint(NamedSource):
             name, colon, root = entry.partition(":")
             if name not in _KINDS or (colon and not root.strip()):
                 raise UserError(f"data.sets: {entry} is not KIND:ROOT. The kinds are {', '.join(_KINDS)}.")
-            sources.append(kind(name)(**({"root": root} if root else {})))
+            sources.append(kind(name)(**({"root": root} if root else {})).following(self._held_out))
         return sources
 
 

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
-from penet.core.labelled import LabelledImage, LabelSet
+from penet.core.labelled import HeldOut, LabelledImage, LabelSet
+from penet.datasets.division import choose_val
 from penet.datasets.source import Split
 
 ValShare = Annotated[float, Field(gt=0, le=0.5)]
@@ -25,25 +26,26 @@ def split_named(path: str, whole: bool = False) -> str | None:
     return words[-1] if words and (not whole or SPLIT_WORD.fullmatch(path.lower())) else None
 
 
-def select_beside_test(labels: LabelSet, split: Split, val_share: float | None) -> LabelSet:
+def select_beside_test(labels: LabelSet, split: Split, val_share: float | None, held_out: HeldOut) -> LabelSet:
     """As `select`, but the set's test photos are never divided, and it need not name val photos."""
     tested = tuple(image for image in labels.images if image.split == "test")
     if split == "all" or (split == "test" and tested):
         return labels if split == "all" else replace(labels, images=tested)
     rest = replace(labels, images=tuple(image for image in labels.images if image.split != "test"))
     has_val = any(image.split == "val" for image in rest.images)
-    return select(rest, split, val_share or (None if has_val else VAL_SHARE))
+    return select(rest, split, val_share or (None if has_val else VAL_SHARE), held_out)
 
 
-def select(labels: LabelSet, split: Split, val_share: float | None = None) -> LabelSet:
+def select(labels: LabelSet, split: Split, val_share: float | None = None, held_out: HeldOut = ()) -> LabelSet:
     """One part of the set's stored split. With none, or with a `val_share`, it is divided into train and val here."""
     if split == "all":
         return labels
     if val_share is not None or not all(image.split in _PARTS for image in labels.images):
-        by_objects = any(image.objects for image in labels.images)
-        labels = (
-            by_place(labels, val_share or VAL_SHARE, 0) if by_objects else _by_group(labels, val_share or VAL_SHARE)
-        )
+        if any(image.objects for image in labels.images):
+            labels = by_place(labels, val_share or VAL_SHARE, 0)
+        else:
+            val = choose_val(labels.images, val_share or VAL_SHARE, held_out)
+            labels = _assigned(labels, {image.id: "val" for image in val})
     parts = stored_parts(labels)
     if split == "test" and split not in parts:
         raise UserError("This set is divided into train and val only. Use split=val, or split=all for every image.")
@@ -59,17 +61,6 @@ def stored_parts(labels: LabelSet) -> dict[str, LabelSet]:
     """The parts that have images. Wherever an object shows in another part than its own, it is an ignored region."""
     parts = {part: [_own_objects(i, labels.splits) for i in labels.images if i.split == part] for part in _PARTS}
     return {part: replace(labels, images=tuple(images)) for part, images in parts.items() if images}
-
-
-def _by_group(labels: LabelSet, val_share: float) -> LabelSet:
-    """The last groups in name order are val, so that neighbouring frames mostly stay together."""
-    groups = [image.group for image in labels.images]
-    if len(set(groups)) < 2:
-        groups = [image.name for image in labels.images]
-    if len(groups) < 2:
-        return _assigned(labels, {})
-    first = max(sorted(set(groups))[1], sorted(groups)[-max(1, round(val_share * len(groups)))])
-    return _assigned(labels, {i.id: "val" for group, i in zip(groups, labels.images, strict=True) if group >= first})
 
 
 def by_place(labels: LabelSet, val_share: float, test_share: float) -> LabelSet:

@@ -49,7 +49,7 @@ class Voc(NamedSource):
         if split == "train" and (unused := sum(map(len, finder.by_stem.values())) - len(images)) > 0:
             console.print(f"{unused} images in {self.root} have no .xml file or are in no list, and are left out.")
         labels = LabelSet(taxonomy, tuple(images))
-        return labels, select_beside_test(labels, split, self.val_share)
+        return labels, select_beside_test(labels, split, self.val_share, self._held_out)
 
     def _splits(self, annotations: list[Path], files: list[Path]) -> dict[Path, str]:
         """The annotations that are used, each with its split."""

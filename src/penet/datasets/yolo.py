@@ -43,10 +43,10 @@ class Yolo(NamedSource):
 
     def load_with_siblings(self, split: Split) -> tuple[LabelSet, LabelSet]:
         labels = self._read(split, siblings=True)
-        return labels, select_beside_test(labels, split, self.val_share)
+        return labels, select_beside_test(labels, split, self.val_share, self._held_out)
 
     def load(self, split: Split) -> LabelSet:
-        return select_beside_test(self._read(split, siblings=False), split, self.val_share)
+        return select_beside_test(self._read(split, siblings=False), split, self.val_share, self._held_out)
 
     def _read(self, split: Split, siblings: bool) -> LabelSet:
         file, description, taxonomy = self._description()

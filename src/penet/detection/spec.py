@@ -1,13 +1,13 @@
 """All that defines a network apart from its weights. Checkpoints and bundles store it as plain values."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from penet.core.arrays import Mask
 from penet.core.errors import UserError
-from penet.core.labelled import LabelSet
+from penet.core.labelled import HeldOut, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.detection.recipe import NetworkName, Recipe
 from penet.detection.scale import Scale, fit_scale
@@ -30,6 +30,7 @@ class Spec:
     most_chips: int | None = None
     most_in_chip: int | None = None
     most_objects: int | None = None
+    held_out: HeldOut = field(default=(), repr=False)
 
     @classmethod
     def fit(cls, network: NetworkName, recipe: Recipe, train: LabelSet, paper_chips: int = 10) -> Spec:
@@ -56,6 +57,7 @@ class Spec:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Spec:
         parts: dict[str, Any] = {"taxonomy": Taxonomy.from_lists(plain["taxonomy"]), "scale": Scale(**plain["scale"])}
+        parts["held_out"] = None if plain.get("held_out") is None else tuple(plain["held_out"])
         return cls(**plain | parts)
 
     def to_plain(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from penet.core.boxes import Boxes
 from penet.core.errors import UserError, reading, some
 from penet.core.files import visible_files
 from penet.core.images import check_copy, image_size, is_copy, upright
-from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
+from penet.core.labelled import ANY_CLASS, HeldOut, LabelledImage, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.formats import coco, uavdt, visdrone, yolo
 
@@ -33,6 +33,10 @@ class Predictions:
     def _detections(self) -> LabelSet | None:
         """Only detections.json says which photos it is about."""
         return None if self._is_text or coco.is_results_list(self.path) else coco.read_detections(self.path)
+
+    @property
+    def held_out(self) -> HeldOut:
+        return self._detections.held_out if self._detections else ()
 
     def matched(self, known: LabelSet) -> dict[int, Boxes]:
         """Detections by `known`'s image ids, with its labels and in its pixels."""

@@ -74,6 +74,7 @@ class _Extras(_Record):
     image_folders: list[str] = []
     objects: list[_Place] = []
     threshold: float | None = None
+    held_out: tuple[str, ...] | None = None
 
 
 class _File(_Record):
@@ -102,7 +103,9 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = (), cr
     )
     places = {place.id: (place.x, place.y) for place in file.penet.objects}
     splits = {place.id: place.split for place in file.penet.objects if place.split}
-    return LabelSet(taxonomy, tuple(images), places, splits, file.penet.threshold, "penet" not in file.model_fields_set)
+    held_out = () if file.penet.threshold is None else file.penet.held_out
+    is_foreign = "penet" not in file.model_fields_set
+    return LabelSet(taxonomy, tuple(images), places, splits, file.penet.threshold, held_out, is_foreign)
 
 
 def _settle_crowds(path: Path, annotations: list[_Annotation], crowds: Crowds) -> None:
@@ -180,7 +183,8 @@ def to_file(labels: LabelSet, folder: Path, home: Path) -> dict[str, Any]:
     folders = [os.path.relpath(folder.resolve(), home.resolve()), str(folder.resolve())]
     objects = [{"id": id_, "x": x, "y": y} | _split(labels.splits.get(id_)) for id_, (x, y) in labels.places.items()]
     extras = {"version": FORMAT_VERSION, "image_folders": folders, "objects": objects}
-    return {"penet": extras | ({} if labels.threshold is None else {"threshold": labels.threshold}), **to_dict(labels)}
+    detector = {} if labels.threshold is None else {"threshold": labels.threshold, "held_out": labels.held_out}
+    return {"penet": extras | detector, **to_dict(labels)}
 
 
 def _split(name: str | None) -> dict[str, Any]:

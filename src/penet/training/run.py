@@ -21,6 +21,7 @@ from penet.core.launch import Launch
 from penet.core.output import OutputFolder
 from penet.core.terminal import console
 from penet.data_modules import MRM, DetectionDataModule, RailwayDataModule, RoadDataModule
+from penet.datasets.source import Source
 from penet.detection.recipe import LONG_MINUTES, settle
 from penet.detection.spec import Spec
 from penet.models import CPEN, FPEN, RoadSegmenter, checkpoint
@@ -103,7 +104,7 @@ def _settled(settings: TrainSettings, earlier: _Content, start: _Content) -> Tra
 
 def _data_module(settings: TrainSettings, last: Path, earlier: _Content, start: _Content) -> DetectionDataModule:
     given = settings.network, settings.recipe, settings.trainer.workers, settings.seed, settings.parents
-    data = DetectionDataModule(*given, source=settings.data)
+    data = DetectionDataModule(*given, source=_divided(settings, earlier, start))
     if settings.data.name == "railway":  # which also logs its labels
         data = RailwayDataModule(*given, **settings.data.model_dump())
     if settings.network == "road":
@@ -117,6 +118,16 @@ def _data_module(settings: TrainSettings, last: Path, earlier: _Content, start: 
     elif start:  # the stride is part of the shape too, and follows from the recipe that it was trained with
         data.spec = replace(data.spec, stride=start["penet"]["spec"]["stride"])
     return data
+
+
+def _divided(settings: TrainSettings, earlier: _Content, start: _Content) -> Source:
+    """A run keeps its val photos, and so does fine-tuning on the same set."""
+    if not (content := earlier or start):
+        return settings.data
+    spec = Spec.from_plain(content["penet"]["spec"])
+    if spec.held_out is None and not earlier and settings.data.load("val").taxonomy.names != spec.taxonomy.names:
+        return settings.data
+    return settings.data.following(spec.held_out)
 
 
 def _run_state(settings: TrainSettings, data: DetectionDataModule, folder: Path, earlier: _Content) -> dict[str, Any]:
