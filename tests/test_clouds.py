@@ -1,6 +1,7 @@
 """The simulated cloud in other formats, frames and units gives the same labels, or a refusal with its cause."""
 
 import re
+import struct
 from dataclasses import replace
 
 import laspy
@@ -14,7 +15,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from penet.core.errors import UserError
-from penet.geo.frames import FOOT, Frame
+from penet.geo.frames import FOOT, WGS84, Frame, check_datums, parse_frame
+from penet.geo.layers import read_layers
 from penet.survey import clouds
 from penet.survey.cameras import pix4d, read_project
 from penet.survey.clouds.scan import Scan
@@ -69,7 +71,41 @@ def as_e57(folder, points):
     return folder / "scans.e57"
 
 
+def with_stray_points(folder, points):
+    """Beside everything lies a copy that is withheld or noise, and far above it more."""
+    stray = np.vstack([np.add(points, (0.7, 0.7, 0)), np.add(points[:9], (0, 0, 20_000))])
+    cloud = laspy.read(write_las(folder / "a.laz", np.vstack([points, stray]), 2180))
+    kinds = np.r_[np.zeros(len(points), int), np.arange(len(stray)) % 3 + 1]
+    cloud.classification, cloud.withheld = np.take([0, 7, 18, 0], kinds), kinds == 3
+    cloud.write(folder / "a.laz")
+    return folder / "a.laz"
+
+
+def with_stale_bounds(folder, points):
+    content = bytearray(write_las(folder / "a.las", points, 2180).read_bytes())
+    struct.pack_into("<d", content, 179, points[:, 0].min() + 20)  # the greatest x
+    (folder / "a.las").write_bytes(content)
+    return folder / "a.las"
+
+
+def as_openmvs(folder, points):
+    fields = [
+        *(f"float32 {axis}" for axis in "xyz"),
+        "list uint8 uint32 view_indices",
+        "list uint8 float32 view_weights",
+    ]
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    lines += [*(f"property {field}" for field in fields), "property uint8 red", "end_header\n"]
+    rows = (points - (492e3, 321e3, 280)).astype("<f4")
+    body = b"".join(row.tobytes() + (bytes([n % 4]) + bytes(n % 4 * 4)) * 2 + b"r" for n, row in enumerate(rows))
+    (folder / "a.ply").write_bytes("\n".join(lines).encode() + body)
+    return folder / "a.ply"
+
+
 CLOUDS = {
+    "stray points": with_stray_points,
+    "stale bounds": with_stale_bounds,
+    "openmvs": as_openmvs,
     "ply": lambda folder, points: write_ply(folder / "a.PLY", points),
     "ply less the project's offset": lambda folder, points: write_ply(folder / "a.ply", points - (492e3, 321e3, 280)),
     "e57": as_e57,
@@ -137,6 +173,33 @@ def test_a_mismatch_is_refused_with_its_cause(
 ):
     words = survey_settings(cameras=rewritten(survey, tmp_path, change, wkt), cloud_crs=cloud_crs)
     assert re.search(message, refused("labels", *words))
+
+
+def test_floats_too_coarse_for_their_place_are_refused(points, refused, survey_settings, tmp_path):
+    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(points)}\n"
+    header += "".join(f"property float {axis}\n" for axis in "xyz") + "end_header\n"
+    (tmp_path / "a.ply").write_bytes(header.encode() + points.astype("<f4").tobytes())
+    assert "32-bit floats" in refused("labels", *survey_settings(cloud=tmp_path / "a.ply"))
+
+
+def test_a_rough_datum_shift_is_taken_once_it_is_named(survey, points, refused, survey_settings, same_labels, tmp_path):
+    cloud = write_las(tmp_path / "a.las", reprojected(points, 3334), 3334)
+    message = refused("labels", *survey_settings(cloud=cloud))
+    same_labels(cloud=cloud, datum_shift=re.search(r"datum_shift=(\S+)", message)[1], least=0.95)
+
+
+def test_a_null_shift_of_several_metres_is_refused_too():
+    place, state_plane = np.array([-74.0, 40.7, 0]), parse_frame("EPSG:2263", "")
+    with pytest.raises(UserError, match=r"good to [24] m only") as refusal:
+        check_datums(place, WGS84, state_plane, None, "The marks are")
+    check_datums(place, WGS84, state_plane, re.search(r"datum_shift=(\S+)", str(refusal.value))[1], "")
+
+
+def test_locate_writes_a_layer_in_the_unit_of_its_crs(penet, survey, labelled, points, tmp_path):
+    words = f"detections={labelled / 'annotations.json'}", f"cameras={survey / 'params'}", "formats=gpkg"
+    out = penet("locate", *words, f"cloud={CLOUDS['feet in the keys alone'](tmp_path, points)}", out=tmp_path / "out")
+    (layer,) = read_layers(out / "objects.gpkg")
+    assert layer.shapes[0].x == pytest.approx(points[0, 0], abs=300)
 
 
 def test_one_height_datum_in_two_units_is_no_mismatch(survey, points, same_labels, tmp_path):

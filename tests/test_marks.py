@@ -170,3 +170,35 @@ def test_kml_folders_and_extended_data(tmp_path, name):
         archive.writestr("doc.kml", text)
     place = pytest.approx(X, abs=0.01), pytest.approx(Y, abs=0.01)
     assert read(tmp_path / name) == [(7, "pole", *place), (9, "gate", *place)]
+
+
+@pytest.mark.parametrize("name", ["marks.csv", "marks.dxf"])
+def test_outlines_as_cad_and_databases_write_them(tmp_path, name):
+    outline = shapely.box(X - 1, Y - 2, X + 1, Y + 2)
+    if name.endswith("csv"):
+        (tmp_path / name).write_text(f'Layer,WKT\ngate,"{outline}"\n')
+    else:
+        shapes = shapely.to_wkb([shapely.LineString(outline.exterior)])
+        pyogrio.raw.write(tmp_path / name, shapes, [np.array(["gate"], object)], ["Layer"], geometry_type="LineString")
+    assert read(tmp_path / name, class_field="layer") == [(1, "gate", pytest.approx(X), pytest.approx(Y))]
+
+
+def write_pole(path, name="słup", **options):
+    fields = [np.array([name], object)], ["class"]
+    pyogrio.raw.write(path, shapely.to_wkb([shapely.Point(X, Y)]), *fields, geometry_type="Point", **options)
+    return path
+
+
+@pytest.mark.parametrize("number", [0, -1])
+def test_a_geopackage_with_an_undefined_crs_is_in_the_clouds_frame(tmp_path, number):
+    assert read(write_pole(tmp_path / "marks.gpkg", layer_options={"SRID": number})) == [(1, "słup", X, Y)]
+
+
+def test_a_shapefile_that_names_no_encoding_is_utf8_or_refused(tmp_path):
+    for encoding in ("UTF-8", "CP1250"):
+        path = write_pole(tmp_path / f"{encoding}.shp", encoding=encoding, crs="EPSG:2180")
+        assert read(path)[0][1] == "słup"
+        path.with_suffix(".cpg").unlink()
+    assert read(tmp_path / "UTF-8.shp")[0][1] == "słup"
+    with pytest.raises(UserError, match=r"\.cpg"):
+        read(tmp_path / "CP1250.shp")

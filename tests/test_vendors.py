@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 import zipfile
 from dataclasses import replace
 
+import cv2
 import laspy
 import numpy as np
 import pytest
@@ -134,10 +136,65 @@ def older_odm(folder, flight):
 
 
 def newer_odm(folder, flight):
-    flight = placed(flight, Transformer.from_crs(POLAND, 32634, always_xy=True).transform)
+    in_utm(folder, placed(flight, TO_UTM.transform))
+
+
+ALIGN = np.vstack(
+    [np.column_stack([1.001 * Rotation.from_rotvec([0.002, 0, 0.02]).as_matrix(), (3, -2, 1)]), [0, 0, 0, 1]]
+)
+TO_UTM = Transformer.from_crs(POLAND, 32634, always_xy=True)
+
+
+def before_alignment(folder, flight):
+    """In UTM, where ODM had them before `--align` moved the cloud to its place."""
+    flight, matrix = placed(flight, TO_UTM.transform), ALIGN.copy()
+    matrix[:3, 3] += flight[0].position - matrix[:3, :3] @ flight[0].position
+    (folder / "odm_georeferencing").mkdir()
+    (folder / "odm_georeferencing/alignment_matrix.json").write_text(json.dumps(matrix.tolist()))
+    return placed(flight, lambda *xyz: np.linalg.solve(matrix[:3, :3], np.array(xyz) - matrix[:3, 3:])), matrix
+
+
+def in_utm(folder, flight):
     offset = flight[0].position.round() * (1, 1, 0)
     place = Transformer.from_crs(32634, 4326, always_xy=True).transform(*offset)
     reconstruction(folder, [replace(camera, position=camera.position - offset) for camera in flight], place)
+
+
+def aligned_odm(folder, flight):
+    in_utm(folder, before_alignment(folder, flight)[0])
+
+
+def split_odm(folder, flight):
+    newer_odm(folder / "submodels/submodel_0000", flight[:11])
+    newer_odm(folder / "submodels/submodel_0001", flight[7:])
+    (folder / "odm_report").mkdir()
+    (folder / "odm_report/shots.geojson").write_text("{}")
+
+
+def webodm_download(folder, flight, align=False):
+    flight, matrix = before_alignment(folder, flight) if align else (placed(flight, TO_UTM.transform), np.eye(4))
+    reconstruction(folder, flight, (0, 0, 0))
+    (part,) = json.loads((folder / "opensfm/reconstruction.json").read_text())
+    shutil.rmtree(folder / "opensfm")
+    lens, features = part["cameras"]["c"], []
+    for camera in flight:
+        position = matrix[:3] @ [*camera.position, 1]
+        shot = {"filename": camera.photo, "camera": "v2 c", "focal": lens["focal_x"], "translation": list(position)}
+        shot |= {"rotation": list(part["shots"][camera.photo]["rotation"] @ matrix[:3, :3] / (1.001 if align else 1))}
+        place = Transformer.from_crs(32634, 4326, always_xy=True).transform(*position)
+        features.append(
+            {
+                "properties": shot | {side: lens[side] for side in ("width", "height")},
+                "geometry": {"coordinates": place},
+            }
+        )
+    (folder / "cameras.json").write_text(json.dumps(part["cameras"]))
+    (folder / "odm_report").mkdir()
+    (folder / "odm_report/shots.geojson").write_text(json.dumps({"features": features}))
+
+
+def aligned_webodm_download(folder, flight):
+    webodm_download(folder, flight, align=True)
 
 
 def opk(rotation):
@@ -181,6 +238,52 @@ def opf(folder, flight, model="perspective"):
     (folder / "project.opf").write_text(json.dumps({"items": items}))
 
 
+def opf_with_heights_in_feet(folder, flight):
+    opf(folder, flight)
+    scene = json.loads((file := folder / "scene-reference-frame.json").read_text())
+    scene["crs"]["definition"] = "EPSG:2180+6360"
+    scene["base_to_canonical"]["scale"][2] = 1200 / 3937
+    file.write_text(json.dumps(scene))
+
+
+def opf_with_no_frame(folder, flight):
+    opf(folder, flight)
+    project, poses = (json.loads((folder / name).read_text()) for name in ("project.opf", "calibrated-cameras.json"))
+    project["items"][-1]["resources"] = []
+    for pose, camera in zip(poses["cameras"], flight, strict=True):
+        pose["position"] = list(camera.position)
+    (folder / "project.opf").write_text(json.dumps(project))
+    (folder / "calibrated-cameras.json").write_text(json.dumps(poses))
+
+
+def edited_metashape(folder, flight, *changes):
+    metashape_xml(folder, flight)
+    text = (folder / "cameras.xml").read_text()
+    for pattern, new in changes:
+        text, count = re.subn(pattern, new, text, count=1)
+        assert count
+    (folder / "cameras.xml").write_text(text)
+
+
+def photoscan(folder, flight):
+    (fx, fy), (cx, cy) = flight[0].lens.focal, flight[0].lens.centre
+    edited_metashape(
+        folder, flight, (r"<f>[^<]*</f><b1>.*</b1>", tags(fx=fx, fy=fy)), ("<cx>.*</cy>", tags(cx=cx, cy=cy))
+    )
+
+
+def metashape_with_other_cameras(folder, flight):
+    pose = tags(transform=words(np.eye(4)))
+    others = f'<camera id="k" type="keyframe">{pose}</camera><camera id="s" sensor_id="7" label="scan">{pose}</camera>'
+    scanner = '<sensor id="7" type="spherical"/></sensors>'
+    edited_metashape(folder, flight, ("</cameras>", f"{others}</cameras>"), ("</sensors>", scanner))
+
+
+def contextcapture_in_degrees(folder, flight):
+    pairs = zip(placed(flight, TO_ECEF.transform), flight, strict=True)
+    contextcapture(folder, [replace(a, position=TO_GLOBE.transform(*b.position)) for a, b in pairs], "EPSG:4326")
+
+
 def contextcapture(folder, flight, srs="EPSG:2180", angles=False, model="Perspective"):
     lens, photos = flight[0].lens, tags(Photo=tags(ImagePath="no pose.jpg", Component=0))
     for camera in flight:
@@ -196,7 +299,7 @@ def contextcapture(folder, flight, srs="EPSG:2180", angles=False, model="Perspec
         FocalLength=lens.focal[0] * 13.2 / lens.size[0],
         SensorSize=13.2,
         PrincipalPoint=tags(x=lens.centre[0] - 0.5, y=lens.centre[1] - 0.5),
-        Distortion=tags(**dict(zip(("K1", "K2", "K3", "P1", "P2"), (*lens.radial, *lens.tangential), strict=True))),
+        Distortion=tags(**dict(zip(("K1", "K2", "K3", "P2", "P1"), (*lens.radial, *lens.tangential), strict=True))),
     )
     block = tags(SRSId=1, Photogroups=tags(Photogroup=group + photos))
     systems = tags(SRS=tags(Id=1, Definition=srs))
@@ -212,7 +315,9 @@ def contextcapture_local_angles(folder, flight):
     "write",
     [
         *(metashape_xml, metashape_in_degrees, metashape_psx, opensfm, older_odm, newer_odm, opf),
-        *(contextcapture, contextcapture_local_angles),
+        *(contextcapture, contextcapture_local_angles, contextcapture_in_degrees),
+        *(aligned_odm, split_odm, webodm_download, aligned_webodm_download),
+        *(opf_with_heights_in_feet, opf_with_no_frame, photoscan, metashape_with_other_cameras),
     ],
 )
 def test_every_tool_gives_the_same_labels(flight, same_labels, tmp_path, write):
@@ -252,3 +357,55 @@ def test_metashapes_geoid_heights_need_a_grid_or_an_offset(flight, refused, surv
     assert "ellipsoid" in message
     assert float(re.search(r"about (\S+) m", message)[1]) == pytest.approx(-38, abs=0.7)
     same_labels(cameras=tmp_path / "cameras.xml", cloud_crs="EPSG:2180+9651", height_offset=-38)
+
+
+def test_locate_does_not_write_ellipsoidal_heights_under_a_geoid_crs(flight, labelled, refused, tmp_path):
+    metashape_xml(tmp_path, flight, "EPSG:2180+9651")
+    assert "ellipsoid" in refused("locate", f"detections={labelled / 'annotations.json'}", f"cameras={tmp_path}")
+
+
+@pytest.mark.parametrize("angle", [0, 0.01])
+def test_a_rigs_other_camera_is_posed_or_named(flight, tmp_path, angle):
+    turn = tags(rotation=words(Rotation.from_rotvec([0, angle, 0]).as_matrix()))
+    sensor = r'<sensor id="4"(.*?)</sensor>', rf'\g<0><sensor id="5" master_id="4"\1{turn}</sensor>'
+    edited_metashape(
+        tmp_path, flight, sensor, ("</group>", '<camera id="x" sensor_id="5" master_id="2" label="NIR"/></group>')
+    )
+    project = read_project(tmp_path)
+    assert len(project.cameras) == len(flight) + (not angle)
+    if angle:
+        assert "NIR" in project.notes[0]
+    else:
+        np.testing.assert_array_equal(project.cameras[-1].position, project.cameras[2].position)
+
+
+def test_fourier_corrections_follow_a_turned_and_scaled_photo(flight, tmp_path):
+    lens, terms = flight[0].lens, np.zeros(96)
+    terms[[4, 11, 62]] = 2, 1, 3
+    extent = tags(min="0 0", max=words(lens.size))
+    corrections = f'<corrections type="fourier">{tags(coeffs=words(terms), extent=extent)}</corrections>'
+    edited_metashape(tmp_path, flight, ("</cy>", f"</cy>{corrections}"))
+    waved, rays = read_project(tmp_path).cameras[0].lens, np.random.default_rng(0).uniform(-0.4, 0.4, (20, 2))
+    x, y = 2 * np.pi * (lens.distort(rays) / lens.size).T
+    moves = np.column_stack([-2 * np.cos(x) + 3 * np.cos(3 * x - y), np.sin(x + y)])
+    np.testing.assert_allclose(pixels := waved.distort(rays), lens.distort(rays) + moves, atol=1e-6)
+    turn = np.array([[0, -1], [1, 0]])
+    other = waved.turned(turn).resized((2 * lens.size[1], 2 * lens.size[0]))
+    expected = 2 * (pixels - np.divide(lens.size, 2)) @ turn.T + lens.size[::-1]
+    np.testing.assert_allclose(other.distort(rays @ turn.T), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["copies", "undistorted_images"])
+def test_undistorted_copies_are_not_taken_for_the_originals(flight, survey, survey_settings, refused, tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    lens = flight[0].lens
+    grid = np.mgrid[: lens.size[1], : lens.size[0]][::-1].reshape(2, -1).T + 0.5
+    spots = (lens.distort((grid - lens.centre) / lens.focal) - 0.5).reshape(*lens.size[::-1], 2).astype(np.float32)
+    for photo in (survey / "images").iterdir():
+        cv2.imwrite(folder / photo.name, cv2.remap(cv2.imread(photo), spots, None, cv2.INTER_LINEAR))
+    assert "undistorted copies, but" in refused("labels", *survey_settings(images=folder))
+
+
+def test_a_model_with_z_down_is_refused(flight, survey_settings, refused, tmp_path):
+    reconstruction(tmp_path, placed(flight, lambda x, y, z: (x, -y, -z)), (0, 0, 0))
+    assert "z points down" in refused("labels", *survey_settings(cameras=tmp_path))

@@ -56,6 +56,7 @@ def _write(path: Path, columns: dict[str, type], rows: list[dict[str, Any]], inv
     if path.suffix == ".csv":
         return write_text(path, to_csv(columns, ([row[name] for name in columns] for row in rows)))
     frame, points = inventory.site.frame, np.reshape([[row[axis] for axis in "xyz"] for row in rows], (-1, 3))
+    frame, points = frame.as_declared(), convert(points, frame, frame.as_declared())
     if path.suffix == ".geojson" and frame.crs and not frame.crs.to_epsg():  # it can name no other CRS
         frame, points = WGS84, convert(points, frame, WGS84)
     fields: dict[str, Any] = {

@@ -1,5 +1,7 @@
 """Frames of coordinates: a CRS with its units and height datum, and the way from one frame to another."""
 
+import re
+import warnings
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -8,12 +10,15 @@ from pyproj import CRS, Proj, Transformer
 from pyproj.crs import GeographicCRS, ProjectedCRS
 from pyproj.crs.coordinate_operation import UTMConversion
 from pyproj.exceptions import CRSError
+from pyproj.transformer import AreaOfInterest, TransformerGroup
 
 from penet.core.arrays import Floats
-from penet.core.errors import UserError
+from penet.core.errors import UserError, some
 
 FOOT = 0.3048
 WORST_SCALE = 0.01  # a projection that is further from true scale, such as Web Mercator, is not worked in
+# Metres by which a change of datum may be wrong. And a null shift: Europe's to WGS 84 are listed at 1 m.
+WORST_DATUM = {False: 0.5, True: 1.0}
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,10 @@ class Frame:
     def in_metres(self) -> Frame:
         return Frame(self.crs, 1, 1, self.heights)
 
+    def as_declared(self) -> Frame:
+        """With x and y in the unit of the CRS, as a GIS reads them. A LAS file may give feet beside a CRS in metres."""
+        return replace(self, unit=_native(self.crs), z_unit=float(self.scales[2])) if self.crs else self
+
     def geocentric(self) -> Frame:
         """Axes through the middle of this frame's own ellipsoid."""
         return Frame(_geodetic(self), heights=self.heights, cartesian=f"+step +proj=cart {_ellipsoid(self)}")
@@ -80,6 +89,11 @@ def east_north_up(longitude: float, latitude: float, height: float) -> Frame:
     world = WGS84.geocentric()
     place = f"+lon_0={float(longitude)} +lat_0={float(latitude)} +h_0={float(height)} {_ellipsoid(world)}"
     return replace(world, cartesian=f"{world.cartesian} +step +proj=topocentric {place}")
+
+
+def earth_fixed(point: Floats, frame: Frame) -> Floats:
+    """Longitude, latitude and height as a point of `frame.geocentric()`."""
+    return np.array(_pipeline(frame.geocentric().cartesian).transform(*point * frame.scales))
 
 
 def parse_frame(definition: str | CRS | None, source: object) -> Frame:
@@ -154,16 +168,31 @@ def _between(source: CRS, target: CRS) -> Transformer:
     return Transformer.from_crs(source, target, always_xy=True)
 
 
-def datum_error(point: Floats, source: Frame, target: Frame) -> float:
-    """Metres by which PROJ may misplace `point` when it changes datum. 0 if the two datums coincide."""
-    if not source.crs or not target.crs or source.crs == target.crs:
-        return 0
+def check_datums(point: Floats, source: Frame, target: Frame, accepted: str | None, what: str) -> None:
+    """Refuse a change of datum that PROJ may get wrong at `point`, unless the user has `accepted` it by its code."""
+    if not source.crs or not target.crs or _geodetic(source).datum == _geodetic(target).datum:
+        return
     before, after = (convert(point[None], source, Frame(_geodetic(frame)))[0, :2] for frame in (source, target))
     if not np.isfinite([before, after]).all():
-        return 0  # no place at all, which shows elsewhere
-    if np.abs(before - after).max() < 1e-7:  # degrees: a centimetre
+        return  # no place at all, which shows elsewhere
+    here = AreaOfInterest(*before, *before)
+    with warnings.catch_warnings(action="ignore"):  # that a better one needs a grid which is not installed
+        used, *_ = TransformerGroup(_geodetic(source), _geodetic(target), area_of_interest=here).transformers or [
+            _between(source.crs, target.crs)
+        ]
+    whole = used.to_json_dict()
+    steps = [step for step in whole.get("steps", [whole]) if step.get("type") == "Transformation"]
+    codes = [f"EPSG:{step['id']['code']}" for step in steps if "id" in step]
+    is_null = np.abs(before - after).max() < 1e-7  # degrees: a centimetre
+    problem = f"{what} in {source.name} and the survey is in {target.name}. Between their datums PROJ"
+    if not codes:
         one, other = (frame.crs.ellipsoid.semi_major_metre for frame in (source, target))  # type: ignore[union-attr]
-        return 0 if abs(one - other) < 1 else np.inf
-    change = _between(_geodetic(source), _geodetic(target))
-    change.transform(*before)
-    return max(0, change.get_last_used_operation().accuracy)
+        if is_null and abs(one - other) >= 1:
+            raise UserError(f"{problem} knows no shift. Export both in one CRS.")
+    elif used.accuracy > WORST_DATUM[bool(is_null)] and not set(codes) <= set(
+        re.findall(r"\w+:\d+", (accepted or "").upper())
+    ):
+        raise UserError(
+            f"{problem} is good to {used.accuracy:g} m only. Export both in one CRS, or accept that with "
+            f"datum_shift={'+'.join([*filter(None, [accepted]), *codes])} ({some([step['name'] for step in steps])})."
+        )

@@ -16,9 +16,12 @@ import shapely
 from penet.core.errors import UserError, reading, require_path, some
 from penet.geo.frames import WGS84, Frame, parse_frame
 
-# Pairs of column names, east first. The cloud's own coordinates are preferred: they need no transformation.
-_COLUMNS = [(*pair, Frame()) for pair in (("x", "y"), ("easting", "northing"), ("east", "north"), ("e", "n"))] + [
-    (east, north, WGS84) for east in ("longitude", "lon", "long", "lng") for north in ("latitude", "lat")
+# The names of columns with shapes as WKT, or with east and north. The cloud's own coordinates need no transformation.
+_COLUMNS: list[tuple[Any, ...]] = [
+    ("wkt", Frame()),
+    *((*pair, Frame()) for pair in (("x", "y"), ("easting", "northing"), ("east", "north"), ("e", "n"))),
+    *((east, north, WGS84) for east in ("longitude", "lon", "long", "lng") for north in ("latitude", "lat")),
+    *((name, Frame()) for name in ("geometry", "geom", "the_geom", "wkt_geom")),
 ]
 
 
@@ -53,8 +56,12 @@ def read_layers(path: Path, wanted: str | None = None) -> list[Layer]:
 
 
 def _layer(path: Path, name: str) -> Layer:
-    meta, numbers, shapes, columns = pyogrio.raw.read(path, layer=name, return_fids=True)
     info = pyogrio.read_info(path, layer=name)
+    encoding = "UTF-8" if info["driver"] == "ESRI Shapefile" and _names_no_encoding(path, name) else None
+    try:
+        meta, numbers, shapes, columns = pyogrio.raw.read(path, layer=name, encoding=encoding, return_fids=True)
+    except UnicodeDecodeError:
+        raise UserError(f"The text in {path} is not UTF-8. Name its encoding in a .cpg file, as in CP1250.") from None
     if info["driver"] == "GeoJSON" and len(json.loads(path.read_bytes()).get("features", ())) > len(numbers):
         raise ValueError('some of its features lack "type": "Feature"')  # GDAL skips those without a word
     fields = {field: column.tolist() for field, column in zip(meta["fields"], columns, strict=True)}
@@ -62,9 +69,19 @@ def _layer(path: Path, name: str) -> Layer:
         fields.setdefault(info["fid_column"], numbers.tolist())
     places = [f"feature {number} of {name}" for number in range(1, len(numbers) + 1)]
     shapes = shapely.from_wkb(shapes, on_invalid="fix")
-    frame = parse_frame(meta["crs"], path)
+    is_undefined = re.match(r'\w+\["Undefined (geographic|Cartesian) SRS', meta["crs"] or "")  # a GeoPackage's 0 or -1
+    frame = parse_frame(None if is_undefined else meta["crs"], path)
     assumed = info["driver"].startswith("GeoJSON") and not frame.is_map
     return Layer(name, shapes, fields, places, frame, assumed)
+
+
+def _names_no_encoding(path: Path, name: str) -> bool:
+    """Of a Shapefile. GDAL would take its text for Latin-1, but nearly all that are written today are UTF-8."""
+    files = {file.name.lower(): file for file in (path if path.is_dir() else path.parent).iterdir()}
+    if f"{name.lower()}.cpg" in files or not (table := files.get(f"{name.lower()}.dbf")):
+        return False
+    with table.open("rb") as file:
+        return file.read(30)[29:] == b"\0"  # the code page
 
 
 def _table(path: Path) -> Layer:
@@ -77,22 +94,25 @@ def _table(path: Path) -> Layer:
     for line, row in rows:
         if "".join(row[len(header) :]).strip():
             raise UserError(f"{path}, line {line}: more cells than headers. Quote cells that hold {separator!r}.")
-    points = shapely.points(
-        np.reshape([_number(path, line, row[axis]) for line, row in rows for axis in axes], (-1, 2))
-    )
+    if len(axes) == 1:
+        points = shapely.from_wkt(np.array([row[axes[0]] for _, row in rows], object), on_invalid="ignore")
+    else:
+        points = shapely.points(
+            np.reshape([_number(path, line, row[axis]) for line, row in rows for axis in axes], (-1, 2))
+        )
     fields = {name: [row[index] for _, row in rows] for index, name in enumerate(header)}
     return Layer(path.stem, points, fields, [f"line {line}" for line, _ in rows], frame)
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, tuple[int, int], Frame]:
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, tuple[int, ...], Frame]:
     """The first line that names coordinate columns, the separator that splits them, their places and their CRS."""
     for (start, line), separator in itertools.product(enumerate(lines[:50]), ",;\t|"):
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
         names = [re.sub(r"[(\[].*", "", cell).strip().lower() for cell in cells]  # as in "X (m)"
-        for east, north, frame in _COLUMNS:
-            if east in names and north in names:
-                return start, separator, (names.index(east), names.index(north)), frame
-    raise UserError(f"{path} has no coordinate columns. Name them x and y, or longitude and latitude.")
+        for *wanted, frame in _COLUMNS:
+            if set(wanted) <= set(names):
+                return start, separator, tuple(map(names.index, wanted)), frame
+    raise UserError(f"{path} has no coordinate columns. Name them x and y, longitude and latitude, or WKT.")
 
 
 def _number(path: Path, line: int, text: str) -> float:

@@ -7,33 +7,34 @@ import numpy as np
 
 from penet.core.errors import UserError, repeats, require_path, some
 from penet.core.files import visible_files
-from penet.survey.cameras import colmap, contextcapture, metashape, opensfm, opf, pix4d
+from penet.survey.cameras import colmap, contextcapture, metashape, odm, opensfm, opf, pix4d
 from penet.survey.cameras.project import Project
 
-_VENDORS = (pix4d, opf, metashape, opensfm, colmap, contextcapture)
-_SUFFIXES = (".txt", ".bin", ".opf", ".xml", ".psx", ".json")
+_VENDORS = (pix4d, opf, metashape, opensfm, odm, colmap, contextcapture)
+_SUFFIXES = (".txt", ".bin", ".opf", ".xml", ".psx", ".json", ".geojson")
 
 
 def _vendor(path: Path) -> ModuleType | None:
     return next((vendor for vendor in _VENDORS if path.is_file() and vendor.recognises(path)), None)
 
 
-def find_calibration(path: Path) -> Path:
-    """The file that lists the photos' poses: `path` itself, or the only one in that folder or below."""
+def find_calibrations(path: Path) -> list[Path]:
+    """The file that lists the photos' poses: `path` itself, or the only one below it. Or one for each ODM submodel."""
     require_path(path, "cameras")
     if _vendor(path):
-        return path
+        return [path]
     # Any other file of a project stands for the project beside it.
     beside = sorted(file for file in (path if path.is_dir() else path.parent).iterdir() if file.name[0] != ".")
     found = _calibrations(beside) or _calibrations(visible_files(path, _SUFFIXES))
-    if len(found) > 1:
+    if len({odm.whole_of(file) or file for file in found}) > 1:
         raise UserError(f"cameras={path} holds several projects: {some(list(map(str, found)))}. Name one of them.")
     if not found:
         raise UserError(
             f"cameras={path} holds no cameras that penet reads. Give Pix4Dmapper's params folder, a project.opf, "
-            "a Metashape .xml or .psx, a reconstruction.json, a COLMAP model or a BlocksExchange .xml."
+            "a Metashape .xml or .psx, a reconstruction.json, WebODM's download, a COLMAP model or "
+            "a BlocksExchange .xml."
         )
-    return found[0]
+    return found
 
 
 def _calibrations(files: list[Path]) -> list[Path]:
@@ -44,13 +45,18 @@ def _calibrations(files: list[Path]) -> list[Path]:
         file
         for file, vendor in known.items()
         if (vendor is opensfm and any(file != other and file.is_relative_to(other.parent) for other in main))
+        or (vendor is odm and any(other.is_relative_to(file.parent.parent) for other in main))
         or (vendor is colmap and file.suffix == ".bin" and file.with_suffix(".txt") in known)
     }
     return [file for file in known if file not in copies]
 
 
 def read_project(path: Path) -> Project:
-    file = find_calibration(path)
+    first, *others = map(_read, find_calibrations(path))
+    return odm.merged([first, *others]) if others else first
+
+
+def _read(file: Path) -> Project:
     vendor = _vendor(file)
     assert vendor
     project: Project = vendor.read(file)

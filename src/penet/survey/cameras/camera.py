@@ -3,12 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from penet.core.arrays import Floats, Ints, Mask, Size
 
 Mapping = Callable[[Floats], Floats]  # (N, 3) points of one frame to those of another
+
+
+class Wave(NamedTuple):
+    """A Fourier term that moves pixels, by their place about the photo's middle."""
+
+    across: float  # radians for each pixel
+    down: float
+    u: complex  # the pixel moves by the real part of these, times exp(i * phase)
+    v: complex
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,7 @@ class Lens:
     radial: tuple[float, ...] = (0, 0, 0)
     tangential: tuple[float, float] = (0, 0)
     skew: tuple[float, float] = (0, 0)  # pixels of u for a unit of y, and of v for a unit of x
+    waves: tuple[Wave, ...] = ()  # further corrections
 
     def __post_init__(self) -> None:
         numbers = [*self.focal, *self.centre, *self.radial, *self.tangential, *self.skew]
@@ -53,7 +64,11 @@ class Lens:
         gain = 1 + reduce(lambda inner, k: (inner + k) * r2, self.radial[::-1], 0 * r2)
         u = x * gain + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
         v = y * gain + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
-        return np.column_stack([u * fx + v * self.skew[0] + cx, v * fy + u * self.skew[1] + cy])
+        pixels = np.column_stack([u * fx + v * self.skew[0] + cx, v * fy + u * self.skew[1] + cy])
+        if self.waves:
+            waves = np.array(self.waves)
+            pixels += (np.exp(1j * (pixels - np.divide(self.size, 2)) @ waves[:, :2].T) @ waves[:, 2:]).real
+        return pixels
 
     def undistort(self, pixels: Floats) -> Floats:
         """The rays of (N, 2) pixels, by Newton's method. They stay short of the fold."""
@@ -73,7 +88,7 @@ class Lens:
             return self
         scale = np.divide(size, self.size)
         focal, centre, skew = (_pair(scale * values) for values in (self.focal, self.centre, self.skew))
-        return replace(self, size=size, focal=focal, centre=centre, skew=skew)
+        return replace(self, size=size, focal=focal, centre=centre, skew=skew, waves=self._waves_after(np.diag(scale)))
 
     def turned(self, turn: Ints) -> Lens:
         """The lens of the photo after `turn`, a 2x2 quarter turn or mirroring about its middle."""
@@ -82,7 +97,22 @@ class Lens:
         centre = turn @ (self.centre - np.divide(self.size, 2)) + (width / 2, height / 2)
         tangential = _pair((turn @ self.tangential[::-1])[::-1])  # (p2, p1) is a vector in the image plane
         skew = (matrix[0, 1], matrix[1, 0])
-        return Lens((width, height), _pair(matrix.diagonal()), _pair(centre), self.radial, tangential, skew)
+        waves = self._waves_after(turn)
+        return Lens((width, height), _pair(matrix.diagonal()), _pair(centre), self.radial, tangential, skew, waves)
+
+    def _waves_after(self, change: Floats | Ints) -> tuple[Wave, ...]:
+        back = np.linalg.inv(change)
+        return tuple(Wave(*(wave[:2] @ back).tolist(), *(change @ wave[2:]).tolist()) for wave in self.waves)
+
+    def pinhole(self) -> Lens:
+        """The lens of an undistorted copy of the photo."""
+        return Lens(self.size, self.focal, self.centre)
+
+    @cached_property
+    def bend(self) -> float:
+        """The most that distortion moves a pixel, as a share of the photo's long side."""
+        pixels = np.mgrid[:5, :5].reshape(2, -1).T / 4 * self.size
+        return float(np.abs(self.pinhole().distort(self.undistort(pixels)) - pixels).max() / max(self.size))
 
 
 def _pair(values: Floats) -> tuple[float, float]:

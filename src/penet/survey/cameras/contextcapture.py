@@ -1,5 +1,6 @@
 """ContextCapture's BlocksExchange XML."""
 
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -7,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from penet.core.arrays import Floats
-from penet.geo.frames import Frame, east_north_up, parse_frame
+from penet.geo.frames import Frame, earth_fixed, east_north_up, parse_frame
 from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.cameras.documents import child, number, parsing, starts_with_tag
 from penet.survey.cameras.project import Project, from_opk
@@ -28,7 +29,11 @@ def read(path: Path) -> Project:
             if posed:
                 lens, axes = _lens(group), _axes(group.findtext("CameraOrientation", "XRightYDown").strip())
                 cameras += [_camera(photo, lens, axes) for photo in posed]
-        return Project(cameras, _frame(root, block, path))
+        frame = _frame(root, block, path)
+        if frame.is_map or frame.cartesian:
+            return Project(cameras, frame)
+        # Positions in degrees go with rotations from the Earth's own axes.
+        return Project([replace(c, position=earth_fixed(c.position, frame)) for c in cameras], frame.geocentric())
 
 
 def _is_aligned(photo: Element) -> bool:
@@ -43,10 +48,7 @@ def _frame(root: Element, block: Element, path: Path) -> Frame:
     if definition.upper().startswith("ENU:"):
         latitude, longitude, *height = map(float, definition[4:].split(","))
         return east_north_up(longitude, latitude, sum(height))
-    frame = parse_frame(None if definition.lower().startswith("local:") else definition, path)
-    if not frame.is_map and not frame.cartesian:
-        raise ValueError(f"its poses are in {frame.name}, in degrees; export the block in a projected CRS")
-    return frame
+    return parse_frame(None if definition.lower().startswith("local:") else definition, path)
 
 
 def _axes(orientation: str) -> Floats:
@@ -78,4 +80,4 @@ def _lens(group: Element) -> Lens:
     cx, cy = number(group, "PrincipalPoint/x", (width - 1) / 2), number(group, "PrincipalPoint/y", (height - 1) / 2)
     k1, k2, k3, p1, p2 = (number(group, f"Distortion/{name}", 0) for name in ("K1", "K2", "K3", "P1", "P2"))
     focals, skew = (focal, focal * number(group, "AspectRatio", 1)), (number(group, "Skew", 0), 0)
-    return Lens((width, height), focals, (cx + 0.5, cy + 0.5), (k1, k2, k3), (p1, p2), skew)
+    return Lens((width, height), focals, (cx + 0.5, cy + 0.5), (k1, k2, k3), (p2, p1), skew)  # P1 goes with x

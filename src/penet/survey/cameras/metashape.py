@@ -8,9 +8,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from penet.core.arrays import Floats
+from penet.core.arrays import Floats, Size
+from penet.core.errors import some
 from penet.geo.frames import parse_frame
-from penet.survey.cameras.camera import Camera, Lens, Shutter
+from penet.survey.cameras.camera import Camera, Lens, Shutter, Wave
 from penet.survey.cameras.documents import array, child, number, parsing, starts_with_tag, zipped_xml
 from penet.survey.cameras.project import Project
 
@@ -26,12 +27,12 @@ def read(path: Path) -> Project:
     with parsing(path, "Metashape cameras"):
         root = ElementTree.parse(path).getroot()
         chunk, photos = _active_chunk(path, root) if path.suffix.lower() == ".psx" else (_only_chunk(root), {})
-        cameras = _cameras(chunk, photos)
+        cameras, notes = _cameras(chunk, photos)
     frame = parse_frame(chunk.findtext("reference"), path)
     if frame.crs is None:
-        return Project(cameras, frame)
+        return Project(cameras, frame, notes=notes)
     # Whatever the chunk's CRS, Metashape works in geocentric coordinates on that CRS's own datum.
-    return Project(cameras, replace(frame, heights=frame.crs.to_3d()).geocentric(), exported=frame)
+    return Project(cameras, replace(frame, heights=frame.crs.to_3d()).geocentric(), exported=frame, notes=notes)
 
 
 def _only_chunk(root: Element) -> Element:
@@ -52,14 +53,24 @@ def _active_chunk(path: Path, root: Element) -> tuple[Element, dict[str, str]]:
     return chunk, {camera.attrib["camera_id"]: child(camera, "photo").attrib["path"] for camera in listed}
 
 
-def _cameras(chunk: Element, photos: dict[str, str]) -> list[Camera]:
-    aligned = [
-        camera
-        for camera in child(chunk, "cameras").iter("camera")
-        if camera.find("transform") is not None and camera.get("enabled") not in ("false", "0")
-    ]
+def _cameras(chunk: Element, photos: dict[str, str]) -> tuple[list[Camera], list[str]]:
+    """With notes on those that are left out. An animation's keyframes have no sensor, and laser scans a round one."""
     sensors = {sensor.attrib["id"]: sensor for sensor in child(chunk, "sensors")}
-    lenses = {id_: _lens(sensors[id_]) for id_ in {camera.attrib["sensor_id"] for camera in aligned}}
+    listed = [c for c in child(chunk, "cameras").iter("camera") if c.get("sensor_id") and c.get("type") != "keyframe"]
+    posed = {camera.get("id"): camera for camera in listed if camera.find("transform") is not None}
+    # Of a rig, only the master camera may have a pose.
+    owners = {c: c if c.find("transform") is not None else posed.get(c.get("master_id", "")) for c in listed}
+    aligned = {c: owner for c, owner in owners.items() if owner is not None and c.get("enabled") not in ("false", "0")}
+    sensor_of = {camera: sensors[camera.attrib["sensor_id"]] for camera in aligned}
+    offset = [c for c, owner in aligned.items() if owner is not c and _is_offset(sensor_of[c])]
+    others = [c for c in aligned if sensor_of[c].get("type", "frame") != "frame"]
+    others = others if len(others) < len(aligned) else []  # then the lens is refused by name
+    causes = {"as their rig's offsets are not read; export the cameras as OPK or COLMAP for them": offset}
+    causes["as they are no frame cameras"] = others
+    notes = [f"Left out, {cause}: {some([c.attrib['label'] for c in own])}." for cause, own in causes.items() if own]
+    for camera in {*offset, *others}:
+        del aligned[camera]
+    lenses = {sensor: _lens(sensor) for sensor in {sensor_of[camera] for camera in aligned}}
     # Each of several components has a placement of its own. One with none is not tied to the others.
     components = {part.attrib["id"]: part for part in chunk.findall("components/component")}
     placed = {id_: part for id_, part in components.items() if part.find("transform") is not None}
@@ -68,14 +79,21 @@ def _cameras(chunk: Element, photos: dict[str, str]) -> list[Camera]:
     # Photos that were added by folder are grouped under its name.
     folders = {camera: f"{group.get('label')}/" for group in chunk.findall("cameras/group[@label]") for camera in group}
     cameras = []
-    for camera in aligned:
-        if (placement := placements.get(camera.get("component_id", active) if components else None)) is not None:
-            pose, (rotation, scale, shift) = array(camera, "transform", 4, 4), placement
+    for camera, owner in aligned.items():
+        if (placement := placements.get(owner.get("component_id", active) if components else None)) is not None:
+            pose, (rotation, scale, shift) = array(owner, "transform", 4, 4), placement
             name = photos.get(camera.get("id", "")) or folders.get(camera, "") + camera.attrib["label"]
-            lens = lenses[camera.attrib["sensor_id"]]
+            lens = lenses[sensor_of[camera]]
             position = scale * rotation @ pose[:3, 3] + shift
             cameras.append(Camera(name, lens, (rotation @ pose[:3, :3]).T, position, _shutter(camera, scale)))
-    return cameras
+    return cameras, notes
+
+
+def _is_offset(sensor: Element) -> bool:
+    """Whether it differs from its rig's master by about a pixel or more."""
+    turn = array(sensor, "rotation", 3, 3) - np.eye(3) if sensor.find("rotation") is not None else 0
+    shift = array(sensor, "location", 3) if sensor.find("location") is not None else 0
+    return bool(np.abs(turn).max() > 5e-4 or np.abs(shift).max() > 0.02)
 
 
 def _shutter(camera: Element, scale: float) -> Shutter | None:
@@ -102,6 +120,29 @@ def _lens(sensor: Element) -> Lens:
     if p["p3"] or p["p4"]:
         raise ValueError("lens model frame is supported only with p3 and p4 at 0")
     width, height = (int(child(sensor, "resolution").attrib[side]) for side in ("width", "height"))
-    focal, centre = number(calibration, "f"), (width / 2 + p["cx"], height / 2 + p["cy"])
     radial = (p["k1"], p["k2"], p["k3"], p["k4"])
-    return Lens((width, height), (focal + p["b1"], focal), centre, radial, (p["p2"], p["p1"]), (p["b2"], 0))
+    if calibration.find("fx") is not None:  # PhotoScan before 1.2.5 counts from the corner
+        focals = number(calibration, "fx"), number(calibration, "fy")
+        skew = number(calibration, "skew", 0), 0
+        return Lens((width, height), focals, (p["cx"], p["cy"]), radial, (p["p2"], p["p1"]), skew)
+    focal, centre = number(calibration, "f"), (width / 2 + p["cx"], height / 2 + p["cy"])
+    waves = _waves(calibration.find("corrections"), (width, height))
+    return Lens((width, height), (focal + p["b1"], focal), centre, radial, (p["p2"], p["p1"]), (p["b2"], 0), waves)
+
+
+def _waves(corrections: Element | None, size: Size) -> tuple[Wave, ...]:
+    """The "additional corrections": three rings of frequencies, each with its cosines' x and y, then its sines'."""
+    if corrections is None:
+        return ()
+    if corrections.get("type") != "fourier":
+        raise ValueError(f"corrections of the type {corrections.get('type')} are not supported; only fourier is")
+    low, high = (array(corrections, f"extent/{end}", 2) for end in ("min", "max"))
+    waves = []
+    for n, terms in enumerate(np.split(array(corrections, "coeffs", 48, 2), [8, 24]), 1):
+        top = [(x, n) for x in range(n)]
+        ring = [*top, *((n, y) for y in range(n, -n - 1, -1)), *((x, -n) for x, _ in top[:0:-1])]
+        for cycles, cosine, sine in zip(ring, *np.split(terms, 2), strict=True):
+            rate = 2 * np.pi * np.array(cycles) / (high - low)
+            height = (cosine - 1j * sine) * np.exp(1j * rate @ (size - low - high) / 2)
+            waves.append(Wave(*rate.tolist(), *height.tolist()))
+    return tuple(waves)

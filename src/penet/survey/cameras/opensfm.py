@@ -29,7 +29,25 @@ def read(path: Path) -> Project:
         place = np.array([reference.get(name, 0.0) for name in ("longitude", "latitude", "altitude")])
         if not place[:2].any():  # with no GPS, each part has axes of its own, and the cloud comes from the first
             return Project(_cameras(parts[0]))
-        return _georeferenced(path, [camera for part in parts for camera in _cameras(part)], place)
+        project = _georeferenced(path, [camera for part in parts for camera in _cameras(part)], place)
+    if project.frame.is_map and (matrix := alignment(path)) is not None:
+        return Project(transformed(project.cameras, matrix), project.frame)
+    return project
+
+
+def alignment(path: Path) -> Floats | None:
+    """The 4x4 matrix by which ODM's `--align` moved the cloud of the project that `path` is in, but not the cameras."""
+    if not (file := path.absolute().parent.parent / "odm_georeferencing/alignment_matrix.json").is_file():
+        return None
+    with parsing(file, "ODM's alignment matrix"):
+        return np.array(read_json(file), float).reshape(4, 4)
+
+
+def transformed(cameras: list[Camera], matrix: Floats) -> list[Camera]:
+    """By a 4x4 similarity. Its scale changes no ray, so the rotations are kept free of it."""
+    scale = np.cbrt(np.linalg.det(matrix[:3, :3]))
+    cameras = moved(cameras, lambda points: points @ matrix[:3, :3].T + matrix[:3, 3])
+    return [replace(camera, rotation=scale * camera.rotation) for camera in cameras]
 
 
 def _georeferenced(path: Path, cameras: list[Camera], place: Floats) -> Project:
@@ -39,7 +57,7 @@ def _georeferenced(path: Path, cameras: list[Camera], place: Floats) -> Project:
     rewritten = path.with_name(_TOPOCENTRIC).is_file()
     if transformation.is_file() and not rewritten:
         matrix = np.loadtxt(transformation, encoding="utf-8-sig").reshape(4, 4)
-        return Project(moved(cameras, lambda points: points @ matrix[:3, :3].T + matrix[:3, 3]), utm)
+        return Project(transformed(cameras, matrix), utm)
     if path.name != _TOPOCENTRIC and np.abs(offset - offset.round()).max() < 1e-3:
         offset = offset.round()
         return Project([replace(c, position=c.position + offset) for c in cameras], utm, offset=offset)
@@ -58,7 +76,7 @@ def _utm(path: Path, place: Floats) -> Frame:
 
 
 def _cameras(part: dict[str, Any]) -> list[Camera]:
-    lenses = {name: _lens(part["cameras"][name]) for name in {shot["camera"] for shot in part["shots"].values()}}
+    lenses = {name: lens_of(part["cameras"][name]) for name in {shot["camera"] for shot in part["shots"].values()}}
     cameras = []
     for name, shot in part["shots"].items():
         rotation = Rotation.from_rotvec(shot["rotation"]).as_matrix()
@@ -66,7 +84,7 @@ def _cameras(part: dict[str, Any]) -> list[Camera]:
     return cameras
 
 
-def _lens(camera: dict[str, Any]) -> Lens:
+def lens_of(camera: dict[str, Any]) -> Lens:
     """Lengths are shares of the photo's long side, from its middle."""
     if (model := camera.get("projection_type", "perspective")) not in _MODELS:
         raise ValueError(f"lens model {model} is not supported; only {', '.join(_MODELS)} are")

@@ -16,6 +16,7 @@ class Project:
     frame: Frame = field(default_factory=Frame)  # of the cameras
     exported: Frame | None = None  # of the clouds that the tool writes, where that is another
     offset: Floats | None = None  # what the tool takes off the coordinates of a PLY file
+    notes: list[str] = field(default_factory=list)  # for the user, on cameras that were left out
 
 
 def from_opk(degrees: list[float]) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pye57
 from pye57.utils import convert_spherical_to_cartesian
+from scipy.spatial.transform import Rotation
 
 from penet.core.arrays import Floats
 from penet.core.errors import UserError, reading
@@ -46,12 +47,19 @@ def _scan(file: Any, scan: Any) -> Iterator[Floats]:
         return
     *axes, invalid = _CARTESIAN if _CARTESIAN[0] in scan.point_fields else _SPHERICAL
     columns, buffers = file.make_buffers(axes + [invalid] * (invalid in scan.point_fields), parts.BLOCK)
+    turn = Rotation.from_quat(_pose(scan, "rotation", "xyzw") or (0, 0, 0, 1))
+    shift = _pose(scan, "translation", "xyz") or 0
     reader = scan.points.reader(buffers)
     try:
         while count := reader.read():
             points = np.column_stack([columns[axis][:count] for axis in axes])
             points = points[columns[invalid][:count] == 0] if invalid in columns else points
             points = points if axes[0] in _CARTESIAN else convert_spherical_to_cartesian(points)
-            yield points @ scan.rotation_matrix.T + scan.translation
+            yield turn.apply(points) + shift
     finally:
         reader.close()
+
+
+def _pose(scan: Any, part: str, names: str) -> list[float]:
+    """By name: the format leaves their order open, and pye57 takes them as they come. Nothing, if there is none."""
+    return [scan.node["pose"][part][name].value() for name in names] if scan.node.isDefined(f"pose/{part}") else []

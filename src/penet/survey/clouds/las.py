@@ -12,6 +12,8 @@ import numpy as np
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from penet.core import cache
+from penet.core.arrays import Floats, Mask
 from penet.core.errors import reading
 from penet.geo.frames import FOOT, Frame, parse_frame
 from penet.survey.clouds import parts
@@ -21,8 +23,12 @@ from penet.survey.clouds.parts import Block, Header, Wanted
 _MODEL, _PROJECTED, _UNIT, _HEIGHTS, _Z_UNIT = 1024, 1, 3076, 4096, 4099
 _UNITS = {9001: 1.0, 9002: FOOT, 9003: 1200 / 3937}
 _WKT_RECORD = 2112
-_NEEDED = laspy.DecompressionSelection.base().decompress_z().decompress_classification()  # layers of a LAZ 1.4 file
+# The layers of a LAZ 1.4 file that are read.
+_NEEDED = laspy.DecompressionSelection.base().decompress_z().decompress_classification().decompress_flags()
 _IS_GROUND = np.isin(np.arange(256), parts.GROUND_CLASSES)
+_IS_NOISE = np.isin(np.arange(256), parts.NOISE_CLASSES)
+SAMPLE = 2000  # points, at a few places in a file, against which its header is checked
+TALLEST = 3000  # metres or feet; a header that spans more has probably counted stray points
 
 
 @contextmanager
@@ -42,8 +48,46 @@ def _has_even_chunks(header: Any) -> bool:
 def describe(path: Path) -> Header:
     with _opened(path) as reader:
         header = reader.header
-        bounds = np.array([header.mins, header.maxs]) if header.point_count else None
-        return Header(_frame(header, path), bounds, _has_even_chunks(header))
+        if (
+            not header.are_points_compressed
+            and not header.number_of_evlrs
+            and not header.point_format.has_waveform_packet
+        ):
+            stored = (path.stat().st_size - header.offset_to_point_data) // header.point_format.size
+            if stored > header.point_count + 100:
+                raise ValueError(f"it holds {stored} points where its header says {header.point_count}")
+        frame, shareable = _frame(header, path), _has_even_chunks(header)
+    is_right = cache.remember(cache.key("header", path), lambda: b"1" * _bounds_hold(path))
+    return Header(frame, np.array([header.mins, header.maxs]) if is_right else None, shareable)
+
+
+def _bounds_hold(path: Path) -> bool:
+    """Tools that move, merge or clean points may leave the header's bounds as they were, or at 0."""
+    with _opened(path) as reader:
+        header = reader.header
+        if not header.point_count or not header.maxs[2] - header.mins[2] < TALLEST:
+            return False
+        last = max(0, header.point_count - SAMPLE) if _has_even_chunks(header) else 0
+        reader.laz_backend = laspy.LazBackend.Lazrs
+        for start in sorted({0, last // 2, last}):
+            if start:
+                reader.seek(start)
+            points = _usable(reader.read_points(SAMPLE), header)[0]
+            if ((points < header.mins - 2 * header.scales) | (points > header.maxs + 2 * header.scales)).any():
+                return False
+    return True
+
+
+def _usable(records: Any, header: Any) -> tuple[Floats, Mask]:
+    """The points that are neither withheld nor classed as noise, and which of them are ground."""
+    points = np.empty((3, len(records)))
+    for axis, name, scale, offset in zip(points, "XYZ", header.scales, header.offsets, strict=True):
+        np.multiply(records.array[name], scale, out=axis)
+        axis += offset
+    classes = np.asarray(records.classification)
+    if (unwanted := _IS_NOISE.take(classes) | np.asarray(records.withheld, bool)).any():
+        points, classes = points[:, ~unwanted], classes[~unwanted]
+    return points.T, _IS_GROUND.take(classes)
 
 
 def _frame(header: Any, path: Path) -> Frame:
@@ -82,8 +126,4 @@ def read(path: Path, wanted: Wanted) -> Iterator[Block]:
             records = reader.read_points(parts.BLOCK)
             if len(records) < min(parts.BLOCK, header.point_count - start):
                 raise ValueError(f"it holds {start + len(records)} points where its header says {header.point_count}")
-            points = np.empty((3, len(records)))
-            for axis, name, scale, offset in zip(points, "XYZ", header.scales, header.offsets, strict=True):
-                np.multiply(records.array[name], scale, out=axis)
-                axis += offset
-            yield Block(number, points.T, _IS_GROUND.take(np.asarray(records.classification)))
+            yield Block(number, *_usable(records, header))

@@ -10,6 +10,7 @@ from penet.geo.frames import Frame
 
 BLOCK = 500_000  # points read at a time
 GROUND_CLASSES = (2, 8, 11)  # ASPRS: ground, model key point, road surface
+NOISE_CLASSES = (7, 18)  # low and high noise
 Wanted = Callable[[int], bool]  # which blocks of a file to read, by their number
 
 
@@ -28,7 +29,7 @@ class Block:
 
     @classmethod
     def of(cls, number: int, axes: list[Floats], classes: Floats | None = None) -> Block:
-        """Without the points that have no position."""
+        """Without the points that have no position, or are classed as noise."""
         points = np.array(axes, float)
-        placed = np.isfinite(points).all(0)
+        placed = np.isfinite(points).all(0) & (classes is None or ~np.isin(classes, NOISE_CLASSES))
         return cls(number, points[:, placed].T, None if classes is None else np.isin(classes[placed], GROUND_CLASSES))

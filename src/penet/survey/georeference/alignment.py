@@ -7,7 +7,7 @@ raised or lowered, their height datums differ, whether or not the files say so.
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -31,6 +31,7 @@ NEAR, FAR = np.arange(-3, 3.1, 0.25), np.arange(-120, 120.1, 1.0)  # a geoid is 
 LEAST_OFFSET = 1.0  # metres; grass and a cloud's own fuzz account for less
 BLANK = 0.2  # grey levels of detail
 ALIKE, CLEARLY = 0.3, 0.08  # a correlation that is no accident, and a difference between two that is none
+LEAST_BEND = 0.002  # of a photo's long side: less distortion moves no box by much
 _Plan = tuple[tuple[int, int], Floats, float]  # two cameras, points that they may share, and how far off those are
 
 
@@ -41,16 +42,31 @@ def aligned(matched: Matched, scan: Scan, height_offset: float | None, doubt: st
     photos = [matched.folder / camera.photo for camera in shown]
     present = [index for index, photo in enumerate(photos) if photo.is_file()]
 
+    is_bent = any(lens.bend > LEAST_BEND for lens in {camera.lens for camera in shown})
+
     def compare() -> bytes:
         among = [index for index in present if index in matched.otherwise] or present
         alignment = Alignment(matched.cameras, matched.folder, scan.space, among, present)
         turned = bool(matched.otherwise) and alignment.prefers(shown, matched.cameras)
-        return json.dumps([turned, alignment.offset(shown if turned else matched.cameras)]).encode()
+        cameras = shown if turned else matched.cameras
+        offset = alignment.offset(cameras)
+        straight = [replace(camera, lens=camera.lens.pinhole()) for camera in cameras]
+        is_named = any("undistort" in part.lower() for part in photos[0].absolute().parts[-3:-1])
+        is_straight = is_bent and (
+            not alignment.prefers(cameras, straight) if is_named else alignment.prefers(straight, cameras)
+        )
+        return json.dumps([turned, offset, is_straight]).encode()
 
     key = cache.key("alignment", scan.key, digest(shown), *(photos[index] for index in present))
-    turned, offset = json.loads(cache.remember(key, compare))
+    turned, offset, is_straight = json.loads(cache.remember(key, compare))
+    if is_straight:
+        raise UserError(
+            f"The photos in {matched.folder} seem to be undistorted copies, but the cameras describe the lens with its "
+            "distortion. Give the original photos, or the cameras of these copies."
+        )
     if doubt or (offset and height_offset is None):
-        raise height_error(doubt or "The cameras and the cloud seem to have different height datums.", offset)
+        other = "" if is_bent else ", unless these cameras are of undistorted copies and the photos are not"
+        raise height_error(doubt or f"The cameras and the cloud seem to have different height datums{other}.", offset)
     return shown if turned else matched.cameras
 
 

@@ -1,5 +1,6 @@
 """Bringing the cloud and the cameras into one frame in metres, or saying why they do not fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from pyproj.exceptions import ProjError
 
 from penet.core.arrays import Floats
 from penet.core.errors import UserError
-from penet.geo.frames import Frame, convert, datum_error, parse_frame
+from penet.geo.frames import Frame, check_datums, convert, parse_frame
 from penet.survey.cameras.camera import Camera, Mapping, moved
 from penet.survey.cameras.project import Project
 from penet.survey.clouds import Tile, find_tiles
@@ -20,7 +21,6 @@ from penet.survey.georeference.settings import Georeference
 FURTHEST = 5000.0  # metres between the cloud and the nearest camera
 SEEN = 300.0  # metres around the cameras that count as the site, where there is no cloud
 LARGEST_CLOUD = (1e6, 1e6, 16e3)  # metres: what the grid of its voxels can hold
-WORST_DATUM = 0.5  # metres by which a change of datum may be wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,8 @@ class Reconciled:
     bounds: Floats  # the cloud's lowest and highest corner
     cameras: list[Camera]
     doubt: str | None  # why their heights cannot be compared
+    datum_shift: str | None = None  # those that the user accepts
+    notes: Sequence[str] = ()
 
     @property
     def metres(self) -> Frame:
@@ -43,20 +45,35 @@ class Reconciled:
 def open_survey(project: Project, cloud: Path | None, settings: Georeference) -> Reconciled:
     """With no cloud, the frame is the cameras' own, and `cloud_crs` stands in where they state none."""
     stated = parse_frame(settings.cloud_crs, "cloud_crs")
+    # In a drone's photos the view points down, and so does the way from a photo's top to its bottom.
+    if not project.frame.crs and np.median([camera.rotation[1:, 2].sum() for camera in project.cameras]) > 0.5:
+        raise UserError(f"In cameras={settings.cameras}, z points down. Align the model and its cloud with z up.")
     if cloud:
         tiles = [replace(tile, frame=stated) if settings.cloud_crs else tile for tile in find_tiles(cloud)]
-        return reconcile(project, tiles, settings.height_offset)
+        return reconcile(project, tiles, settings)
     own = project.frame if project.frame.crs or not settings.cloud_crs else stated
     positions = np.array([camera.position for camera in project.cameras])
     wanted = stated if stated.crs else project.exported or own
     frame = wanted.map_at(convert(positions[:1], own, wanted)[0])
-    lift = (0, 0, settings.height_offset or 0)
-    cameras = moved(project.cameras, lambda points: convert(points, own, frame.in_metres()) + lift)
+    cameras, doubt = _placed(project.cameras, own, frame.in_metres(), settings)
     positions = np.array([camera.position for camera in cameras])
-    return Reconciled(frame, [], np.array([positions.min(0) - SEEN, positions.max(0) + SEEN]), cameras, None)
+    bounds = np.array([positions.min(0) - SEEN, positions.max(0) + SEEN])
+    return Reconciled(frame, [], bounds, cameras, doubt, settings.datum_shift, project.notes)
 
 
-def reconcile(project: Project, tiles: list[Tile], height_offset: float | None) -> Reconciled:
+def _placed(
+    cameras: list[Camera], own: Frame, metres: Frame, settings: Georeference
+) -> tuple[list[Camera], str | None]:
+    """The cameras in the survey's frame, and any doubt about their heights there."""
+    check_datums(cameras[0].position, own, metres, settings.datum_shift, "The cameras are")
+    if (offset := settings.height_offset) is None:
+        lift, doubt = _between_heights(own.heights, metres, convert(cameras[0].position[None], own, metres)[0])
+    else:
+        lift, doubt = lambda points: np.add(points, (0, 0, offset)), None
+    return moved(cameras, lambda points: lift(convert(points, own, metres))), doubt
+
+
+def reconcile(project: Project, tiles: list[Tile], settings: Georeference) -> Reconciled:
     tiles = [replace(tile, frame=_cloud_frame(tile, project)) for tile in tiles]
     frame = tiles[0].frame.map_at(tiles[0].bounds.mean(0))
     metres, own = frame.in_metres(), _camera_frame(project.frame, tiles[0])
@@ -68,17 +85,8 @@ def reconcile(project: Project, tiles: list[Tile], height_offset: float | None) 
         )
     positions = np.array([camera.position for camera in project.cameras])
     _check_nearness(convert(positions, own, metres), bounds, own, tiles[0].frame)
-    if (error := datum_error(positions[0], own, metres)) > WORST_DATUM:
-        raise UserError(
-            f"The cameras are in {own.name} and the cloud is in {frame.name}. Between their datums PROJ "
-            f"{'knows no shift' if np.isinf(error) else f'is good to {error:g} m only'}. Export both in one CRS."
-        )
-    if height_offset is None:
-        lift, doubt = _between_heights(own.heights, metres, bounds.mean(0))
-    else:
-        lift, doubt = lambda points: np.add(points, (0, 0, height_offset)), None
-    cameras = moved(project.cameras, lambda points: lift(convert(points, own, metres)))
-    return Reconciled(frame, tiles, bounds, cameras, doubt)
+    cameras, doubt = _placed(project.cameras, own, metres, settings)
+    return Reconciled(frame, tiles, bounds, cameras, doubt, settings.datum_shift, project.notes)
 
 
 def _corners(bounds: Floats) -> Floats:
@@ -159,7 +167,7 @@ def _between_heights(heights: CRS | None, cloud: Frame, middle: Floats) -> tuple
         lift(middle[None])
     except ProjError:
         return lambda points: points, (
-            f"The cameras' heights are on {_datum(heights)} and the cloud's on {_datum(cloud.heights)}, "
+            f"The cameras' heights are on {_datum(heights)} and the survey's on {_datum(cloud.heights)}, "
             f"and PROJ has no grid between them in {plane.name}."
         )
     return lift, None

@@ -11,3 +11,4 @@ class Georeference(Frozen):
     cameras: UserPath
     cloud_crs: str | None
     height_offset: Annotated[float, Field(ge=-10_000, le=10_000)] | None
+    datum_shift: str | None

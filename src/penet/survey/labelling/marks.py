@@ -12,7 +12,7 @@ from shapely import affinity
 
 from penet.core.arrays import Floats
 from penet.core.errors import UserError, reading, repeats, some
-from penet.geo.frames import Frame, convert, datum_error
+from penet.geo.frames import Frame, check_datums, convert
 from penet.geo.layers import Layer, read_layers
 from penet.survey.georeference.reconcile import Reconciled
 from penet.survey.labelling.settings import MarkFields
@@ -118,8 +118,9 @@ def _in_frame(layer: Layer, cloud: Reconciled, path: Path) -> tuple[Any, bool]:
     frames = [replace(layer.frame, z_unit=None)] if stated else [own, cloud.frame]
     if layer.frame_is_assumed and (any(own.origin) or own.cartesian):
         frames.append(own)
-    if stated and np.isinf(datum_error(np.r_[shapely.get_coordinates(shapes)[:1].sum(0), 0], frames[0], cloud.metres)):
-        raise UserError(f"{path} is in {layer.frame.name}, on a datum unknown to PROJ. Save it in {cloud.frame.name}.")
+    if stated:
+        first = np.r_[shapely.get_coordinates(shapes)[:1].sum(0), 0]
+        check_datums(first, frames[0], cloud.metres, cloud.datum_shift, f"{path} is")
     (x1, y1, _), (x2, y2, _) = cloud.bounds
     readings = [(_converted(shapes, frame, swapped, cloud), swapped) for swapped in (False, True) for frame in frames]
     for placed, swapped in readings:
@@ -144,6 +145,8 @@ def _checked(shape: Any, where: str) -> Any:
         raise UserError(f"{where}: the mark has no usable position. Place it or remove it.")
     if shape.geom_type.startswith("Multi") and len(shape.geoms) == 1:
         shape = shape.geoms[0]
+    if shape.geom_type == "LineString" and shape.is_closed and len(shape.coords) > 3:  # how CAD draws an outline
+        shape = shapely.Polygon(shape.coords)
     if shape.geom_type not in ("Point", "Polygon", "MultiPolygon"):
         raise UserError(f"{where}: the mark is a {shape.geom_type}. Mark each object by one point or a polygon.")
     return shape if shape.is_valid else shape.convex_hull  # corners clicked in the wrong order

@@ -81,6 +81,7 @@ def label_survey(survey: Survey, edited: Sequence[Path] = (), may_be_empty: bool
     cloud = open_survey(read_project(survey.cameras), survey.cloud, survey)
     matched = match_photos(cloud.cameras, survey.images)
     marks, notes = read_marks(survey.objects, survey, cloud)
+    notes += cloud.notes
     if matched.missing:
         notes.append(f"Calibrated, but not in the image folder: {some(matched.missing)}.")
     edits = read_edits([*edited, *filter(None, [survey.edited])], marks, cloud.frame)

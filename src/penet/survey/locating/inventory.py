@@ -92,6 +92,7 @@ def take_inventory(settings: Locating) -> Inventory:
     if site.doubt:
         raise height_error(site.doubt)
     register, notes = read_marks(settings.objects, settings, site) if settings.objects else (None, [])
+    notes += site.notes
     matched, images = match_images(site.cameras, detections.images, file)
     if len(images) < len(detections.images):
         notes.append(f"{len(detections.images) - len(images)} photos have no camera, and were left out.")
