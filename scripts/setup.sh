@@ -74,3 +74,7 @@ if ! .venv/bin/python -c 'import open3d' 2>/dev/null; then
     "libusb1 libglvnd-egl libglvnd-glx libgomp libidn2 systemd-libs libX11"
   .venv/bin/python -c 'import open3d'
 fi
+
+# For captions in any script. Everything else works without them.
+fc-list :lang=zh 2>/dev/null | grep -q . ||
+  (install_system "fontconfig fonts-dejavu-core fonts-unifont" "fontconfig dejavu-sans-fonts unifont-fonts") || true

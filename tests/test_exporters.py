@@ -1,16 +1,24 @@
 """Label sets and results as other tools write them."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 import rasterio
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
-from penet import UserError
+from penet import Boxes, UserError
+from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.rasters import open_raster
+from penet.core.taxonomy import Taxonomy
 from penet.datasets.coco import Coco
+from penet.datasets.export import Exporter
+from penet.datasets.voc import Voc
 from penet.datasets.yolo import Yolo
+from penet.formats import coco
 
 BOX = [10, 20, 40, 30]
 ROW = "0 0.25 0.3125 0.3 0.125"
@@ -140,3 +148,32 @@ def test_a_prj_file_gives_a_picture_its_crs(files):
     with open_raster(root / "map.jpg") as raster:
         assert rasterio.CRS.from_wkt(raster.crs).to_epsg() == 32633
         np.testing.assert_allclose(raster.transform[:, 2], [500_000, 5_600_000])
+
+
+sides = st.tuples(st.integers(0, 60), st.integers(0, 40), st.integers(2, 40), st.integers(2, 40), st.integers(0, 1))
+class_names = st.lists(
+    st.text("aZ ł杆:#<&'7", min_size=1, max_size=4).map(str.strip).filter(bool),
+    min_size=2,
+    max_size=2,
+    unique_by=str.casefold,
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.lists(sides, min_size=1, max_size=4), min_size=3, max_size=3), class_names)
+def test_whatever_penet_writes_it_reads_back(tmp_path_factory, tables, names):
+    root, images = tmp_path_factory.mktemp("round"), []
+    for number, (rows, split) in enumerate(zip(map(np.array, tables), ("train", "val", "test"), strict=True), 1):
+        Image.new("RGB", (100, 80)).save(path := root / f"photo {number}.png")
+        boxes = Boxes(np.hstack([rows[:, :2], rows[:, :2] + rows[:, 2:4]]).astype(float), rows[:, 4])
+        images.append(LabelledImage(number, path.name, path, (100, 80), boxes, split=split))
+    labels = LabelSet(Taxonomy.flat(names), tuple(images))
+    (root / "annotations.json").write_text(json.dumps(coco.to_file(labels, root, root)))
+    Exporter(labels, root / "out", root / "none").write(["coco", "yolo", "voc"])
+    sources = Coco(root=root), Coco(root=root / "out/coco"), Yolo(root=root / "out/yolo"), Voc(root=root / "out/voc")
+    for source, image in product(sources, images):
+        found = source.load(image.split)
+        (own,) = found.images
+        assert (own.path.read_bytes(), own.size) == (image.path.read_bytes(), image.size)
+        assert [found.taxonomy.names[label] for label in own.boxes.labels] == [names[n] for n in image.boxes.labels]
+        np.testing.assert_allclose(own.boxes.xyxy, image.boxes.xyxy, atol=0.01)

@@ -31,13 +31,12 @@ def run(settings: Settings, out: OutputFolder) -> None:
     from penet.inference.detector import Detector
     from penet.inference.job import Job
     from penet.inference.journal import Journal
-    from penet.inference.outputs import is_map, write_formats
+    from penet.inference.outputs import is_map, worth_showing, write_formats
     from penet.inference.sources.files import list_files
-    from penet.inference.sources.video import VIDEO_SUFFIXES
 
     launch = Launch.detect("predict")
-    (folder, files) = list_files(settings.source, out)
-    many = len(files) > 1 or next(iter(files)).lower().endswith((".tif", ".tiff", *VIDEO_SUFFIXES))
+    folder, files, others = list_files(settings.source, out)
+    many = len(files) > 1 or not next(iter(files)).lower().endswith((".jpg", ".jpeg", ".png"))
     detector = Detector.from_settings(settings, many)
     job = Job(detector, files, settings.every, _identity(settings), Journal(out))
     formats = settings.formats - {"auto", "coco"}
@@ -54,16 +53,19 @@ def run(settings: Settings, out: OutputFolder) -> None:
         images = tuple(image for images in results.values() for image in images)
         found = LabelSet(detector.taxonomy, images, threshold=least, held_out=detector.fpen.spec.held_out)
         formats |= {"gpkg"} if "auto" in settings.formats and any(map(is_map, results)) else set()
+        shown = worth_showing(results, least)
         with out.updating() as scratch:
             write_json(scratch / "detections.json", coco.to_file(found, folder, out.path))
-            write_formats(formats, results, detector.taxonomy, least, scratch)
+            write_formats(formats, results, shown, detector.taxonomy, scratch)
         job.tidy()
-        count = sum(int((image.boxes.confidence >= least).sum()) for image in found.images)
+        count = sum(len(image.boxes) for images in shown.values() for image in images)
         earlier = f", {job.resumed} parts of them from the earlier run" * bool(job.resumed)
         console.print(
             f"{count} detections with a score of {least:.2f} or more in {len(found.images)} images{earlier}: "
             f"{out.path / 'detections.json'}"
         )
+    if others:
+        console.print(f"{len(others)} files were passed over, as they are no photo, video or map: {some(others)}.")
     _report(job.failures, bool(results))
 
 

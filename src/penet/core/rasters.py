@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.transform import from_gcps
 from rasterio.windows import Window
 
 from penet.core.arrays import Floats, Mask, Pixels, Size
@@ -20,6 +22,11 @@ from penet.core.pixels import Levels, measure_levels, to_rgb
 CACHE_BYTES = 300 << 20  # GDAL's; its own default grows with the machine
 # Only formats that hold their own pixels: others could point GDAL at other files or hosts.
 _DRIVERS = ["GTiff", "PNG", "JPEG", "BMP", "WEBP", "JP2OpenJPEG", "HFA"]
+_VRT_TAGS = frozenset(
+    "VRTDataset SRS GeoTransform Metadata MDI VRTRasterBand MaskBand ColorInterp NoDataValue HideNoDataValue "  # noqa: SIM905
+    "Description Offset Scale UnitType ColorTable Entry OverviewList SimpleSource ComplexSource SourceFilename "
+    "SourceBand SourceProperties SrcRect DstRect NODATA UseMaskBand ScaleOffset ScaleRatio".split()
+)
 _COLOURS = ("red", "green", "blue")
 
 
@@ -27,11 +34,37 @@ _COLOURS = ("red", "green", "blue")
 def open_raster(path: Path) -> Iterator[Raster]:
     with reading(path, "a raster", rasterio.errors.RasterioError), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         with warnings.catch_warnings(action="ignore"):  # that it is no map
-            dataset = rasterio.DatasetReader(path.absolute(), driver=_DRIVERS)
+            dataset = rasterio.DatasetReader(path.absolute(), driver=["VRT"] if tiles_of(path) else _DRIVERS)
         with dataset:
             sides = (path.with_suffix(suffix) for suffix in (".prj", ".PRJ"))  # GDAL passes these over for pictures
-            side = None if dataset.crs else next(filter(Path.is_file, sides), None)
-            yield Raster(dataset, rasterio.CRS.from_wkt(side.read_text("utf-8-sig")) if side else dataset.crs)
+            crs = dataset.crs or dataset.gcps[1]
+            side = None if crs else next(filter(Path.is_file, sides), None)
+            yield Raster(dataset, rasterio.CRS.from_wkt(side.read_text("utf-8-sig")) if side else crs)
+
+
+def tiles_of(path: Path) -> list[Path]:
+    """The files that a VRT joins. It may hold nothing else: GDAL would fetch any address, and run any code, in it."""
+    if path.suffix.lower() != ".vrt":
+        return []
+    with reading(path, "a VRT of local tiles, as gdalbuildvrt writes", SyntaxError, rasterio.errors.RasterioError):
+        elements = list(ElementTree.parse(path).iter())
+        if other := {e.tag for e in elements if e.tag not in _VRT_TAGS or "subclass" in map(str.lower, e.attrib)}:
+            raise ValueError(f"it has <{min(other)}> of another kind")
+        if any("://" in (e.text or "")[:12] or (e.text or "").strip().startswith("/vsi") for e in elements):
+            raise ValueError("it names an address")
+        tiles = {
+            (path.parent if element.get("relativeToVRT") == "1" else Path.cwd()) / (element.text or ""): element.text
+            for element in elements
+            if element.tag == "SourceFilename"
+        }
+        for tile, name in tiles.items():
+            if not tile.is_file() or ":" in (name or "")[2:] or "<" in (name or ""):
+                raise ValueError(f"its tile {name} is no file")
+            with warnings.catch_warnings(action="ignore"):
+                rasterio.DatasetReader(tile.absolute(), driver=_DRIVERS).close()
+        if not tiles or any("sourcefilename" in map(str.lower, element.attrib) for element in elements):
+            raise ValueError("it lists no tiles")
+    return list(tiles)
 
 
 class Raster:
@@ -43,6 +76,8 @@ class Raster:
         self.transform: Floats | None = None
         if not dataset.transform.is_identity:
             self.transform = np.reshape(dataset.transform[:6], (2, 3))
+        elif len(points := dataset.gcps[0]) > 2:
+            self.transform = np.reshape(from_gcps(points)[:6], (2, 3))
         kinds = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
         self._alphas = [band for band, kind in kinds.items() if kind == ColorInterp.alpha]
         self._bands = _colour_bands(dataset, [band for band in kinds if band not in self._alphas])

@@ -109,4 +109,5 @@ def _balanced(stretches: Floats, share: float) -> Mask:
         out, into = np.unravel_index(errors.round(9).argmin(), errors.shape)
         if not errors[out, into] < error(held) - 1e-9:
             return chosen[:0:-1]
-        chosen[[leaving[out], into, 0]] = False, True, False
+        chosen[leaving[out]] = False
+        chosen[into] = into > 0

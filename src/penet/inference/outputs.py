@@ -35,20 +35,31 @@ def is_map(source: Source) -> bool:
     return getattr(source, "transform", None) is not None
 
 
-def write_formats(formats: Collection[str], results: Results, taxonomy: Taxonomy, least: float, folder: Path) -> None:
-    """Submissions hold every detection. The others are for people: one class an object, from the score `least` up."""
+def worth_showing(results: Results, least: float) -> Results:
+    """For people: each object once, with one class, from the score `least` up."""
+    shown = {
+        source: [replace(i, boxes=one_class_each(i.boxes[i.boxes.confidence >= least])) for i in images]
+        for source, images in results.items()
+    }
+    if len(maps := _maps(shown)) > 1:
+        from penet.inference.tiles import once_each
+
+        shown |= {source: [replace(shown[source][0], boxes=boxes)] for source, boxes in once_each(maps).items()}
+    return shown
+
+
+def _maps(results: Results) -> dict[Mosaic, Boxes]:
+    return {source: images[0].boxes for source, images in results.items() if is_map(source)}  # type: ignore[misc]
+
+
+def write_formats(formats: Collection[str], results: Results, shown: Results, taxonomy: Taxonomy, folder: Path) -> None:
+    """Submissions hold all `results`. The other formats are for people."""
     every = [image for images in results.values() for image in images]
     if "visdrone" in formats:
         write_submission("visdrone", LabelSet(taxonomy, tuple(every)), folder / "visdrone")
     if "uavdt" in formats:
         single = tuple(replace(image, boxes=one_class_each(image.boxes)) for image in every)
         write_submission("uavdt", LabelSet(taxonomy, single), folder / "uavdt")
-    if not set(formats) - {"visdrone", "uavdt"}:
-        return
-    shown = {
-        source: [replace(i, boxes=one_class_each(i.boxes[i.boxes.confidence >= least])) for i in images]
-        for source, images in results.items()
-    }
     if "yolo" in formats:
         _yolo(shown, taxonomy, folder / "yolo")
     if "csv" in formats:
@@ -103,11 +114,11 @@ def _csv(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
 def _layer(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
     """A GeoPackage is in the first map's CRS, and GeoJSON in WGS 84."""
     import pyproj
-    import shapely
 
     from penet.formats.gis import write_layer
+    from penet.inference.tiles import outlines
 
-    maps: dict[Mosaic, Boxes] = {s: images[0].boxes for s, images in shown.items() if is_map(s)}  # type: ignore[misc]
+    maps = _maps(shown)
     systems = [source.crs for source in maps]
     if any(systems) and not all(systems):
         raise UserError("Some of the maps name a CRS and others none, so they cannot share a layer. Run them apart.")
@@ -116,12 +127,7 @@ def _layer(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
         raise UserError("The map names no CRS, and GeoJSON is always in WGS 84. Add a .prj file, or use formats=gpkg.")
     if crs and path.suffix == ".geojson" and not pyproj.CRS(crs).is_engineering:
         crs = "EPSG:4326"
-    rings = []
-    for source, boxes in maps.items():
-        points = source.on_map(boxes.xyxy[:, [0, 1, 0, 3, 2, 3, 2, 1]].reshape(-1, 2))
-        if source.crs != crs:
-            points = np.column_stack(pyproj.Transformer.from_crs(source.crs, crs, always_xy=True).transform(*points.T))
-        rings.append(points.reshape(-1, 4, 2))
+    shapes = np.concatenate([outlines(source, boxes.xyxy, crs) for source, boxes in maps.items()])
     boxes = Boxes.concatenate(list(maps.values()))
     fields = {
         "id": np.arange(1, len(boxes) + 1),
@@ -129,7 +135,7 @@ def _layer(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
         "score": boxes.confidence.round(3),
         "image": np.repeat([source.name for source in maps], [len(own) for own in maps.values()]),
     }
-    write_layer(path, shapely.polygons(np.concatenate(rings)), "Polygon", fields, crs)
+    write_layer(path, shapes, "Polygon", fields, crs)
 
 
 def _picture(source: Source, images: list[LabelledImage], taxonomy: Taxonomy, stem: Path) -> None:

@@ -1,8 +1,10 @@
 """Boxes drawn into pixels, for pictures and video."""
 
 import colorsys
+import shutil
+import subprocess
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -13,9 +15,23 @@ from penet.core.boxes import Boxes, sides
 CROWD = 30  # with more boxes, only the large ones are captioned, and a legend names the colours
 
 
+@cache
+def _font_file(name: str) -> str | None:
+    """One of the system's that has all these letters. Pillow's own has only those of English."""
+    if name.isascii() or not shutil.which("fc-match"):
+        return None
+    pattern = ":charset=" + " ".join(f"{ord(letter):x}" for letter in {*name, *"0123456789."})
+
+    def ask(tool: str) -> list[str]:
+        return subprocess.run([tool, "-f", "%{file}\n", pattern], capture_output=True, text=True).stdout.splitlines()
+
+    able = sorted(ask("fc-list"))
+    return next((file for file in (*ask("fc-match"), *able) if file in able), None)
+
+
 @lru_cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(name: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.truetype(file, size) if (file := _font_file(name)) else ImageFont.load_default(size)
 
 
 def colour_of(label: int) -> tuple[int, ...]:
@@ -23,11 +39,21 @@ def colour_of(label: int) -> tuple[int, ...]:
 
 
 def annotated(pixels: Pixels, boxes: Boxes, names: Sequence[str]) -> Image.Image:
+    """A name that no font here can show gives way to the class's place in the list."""
+    names = [name if name.isascii() or _font_file(name) else f"class {n}" for n, name in enumerate(names, 1)]
     picture = Image.fromarray(pixels)
     pen, height = ImageDraw.Draw(picture), max(12, max(picture.size) // 90)
 
     def caption(x: float, y: float, text: str, label: int) -> None:
-        pen.text((x, max(y, height + 2)), text, colour_of(label), _font(height), "ld", stroke_width=1, stroke_fill=0)
+        pen.text(
+            (x, max(y, height + 2)),
+            text,
+            colour_of(label),
+            _font(names[label], height),
+            "ld",
+            stroke_width=1,
+            stroke_fill=0,
+        )
 
     for xyxy, label, score in zip(boxes.xyxy[::-1], boxes.labels[::-1], boxes.confidence[::-1], strict=True):
         pen.rectangle(xyxy.tolist(), outline=colour_of(label), width=1 + height // 12)

@@ -9,6 +9,7 @@ import numpy as np
 
 from penet.core.arrays import Floats, Pixels, Size
 from penet.core.boxes import Boxes, centres, grown
+from penet.core.images import SUFFIXES
 from penet.core.labelled import LabelledImage
 from penet.core.rasters import open_raster
 from penet.detection.chips import grid
@@ -27,7 +28,7 @@ def open_mosaic(name: str, path: Path, detector: Detector) -> Mosaic | None:
     """None for a plain photo."""
     with open_raster(path) as raster:
         size = raster.size
-        if raster.transform is None and math.prod(size) <= LARGEST_PHOTO:
+        if raster.transform is None and math.prod(size) <= LARGEST_PHOTO and path.suffix.lower() in SUFFIXES:
             return None
         # As much as the largest object.
         overlap = math.ceil(LONG_SIDE / detector.fpen.spec.scale.overview / detector.closer)
