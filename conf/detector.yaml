@@ -5,6 +5,6 @@ min_score: null # the least score of a detection, which scoring needs low; by de
 chip_score: null # the least score of a chip, halved for large objects; raise it for less work. By default CPEN's own
 chip_overlap: 0.8 # chips of fixed size, or under most_chips, are dropped if better ones cover more than this share
 most_chips: null # the most chips in a photo; by default as many as the scene needs, or as recipe.most_chips had
-closer: null # a factor on the size at which both networks see photos from another height; it replaces fast's 0.7
+closer: null # a factor on the size at which both networks see photos; by default found for each. It replaces fast's 0.7
 precision: int8 # on a CPU, where training found it safe, else half; or half, or full
 runtime: auto # torch on a GPU and openvino on a CPU

@@ -3,13 +3,13 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from lightning import Trainer
 
 from penet import Detector, Recipe
 from penet.cli import main
+from penet.core.boxes import iou
 from penet.data_modules import VisDroneDataModule
 from penet.formats import coco
 from penet.models import CPEN, FPEN
@@ -34,8 +34,10 @@ def test_networks_give_the_detections_that_they_gave(squares, form):
     assert (detector.threshold, detector.cpen.threshold) == (expected.threshold, 0.3)
     for image in expected.images:
         found = detector(image.path)
-        np.testing.assert_allclose(found.xyxy, image.boxes.xyxy, atol=0.1)
-        assert found.labels.tolist() == image.boxes.labels.tolist()
+        overlaps = iou(image.boxes.xyxy[:, None], found.xyxy[None])  # the reduced looks now have a say in each box
+        assert len(found) == len(image.boxes)
+        assert overlaps.max(1).min() > 0.9
+        assert found.labels[overlaps.argmax(1)].tolist() == image.boxes.labels.tolist()
 
 
 @pytest.mark.parametrize(("release", "more"), [("0.1.0", []), ("0.3.1", ["recipe.overview=200"])])

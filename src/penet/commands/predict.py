@@ -64,9 +64,20 @@ def run(settings: Settings, out: OutputFolder) -> None:
             f"{count} detections with a score of {least:.2f} or more in {len(found.images)} images{earlier}: "
             f"{out.path / 'detections.json'}"
         )
+        if not settings.closer:
+            console.print(_scales([image.closer or 1 for image in found.images]))
     if others:
         console.print(f"{len(others)} files were passed over, as they are no photo, video or map: {some(others)}.")
     _report(job.failures, bool(results))
+
+
+def _scales(closers: list[float]) -> str:
+    if not (others := sorted(closer for closer in closers if closer != 1)):
+        return "Scale: as in training."
+    span = " to ".join(dict.fromkeys(f"{closer:.2g}" for closer in (others[0], others[-1])))
+    return (
+        f"Scale: closer={span} was found for {len(others)} of {len(closers)} images. Set closer= to choose one for all."
+    )
 
 
 def _identity(settings: Settings) -> str:

@@ -27,6 +27,7 @@ class LabelledImage:
     shares: tuple[tuple[float, float], ...] = ()  # for each of those: how much is in frame, and how much of that shows
     split: str | None = None  # where the set stores its split
     unlabelled: tuple[int, ...] = ()  # in a joint set: the classes that this image's own set does not label
+    closer: float | None = None  # of detections: the scale at which they were found
 
     @cached_property
     def regions(self) -> Boxes:

@@ -7,9 +7,11 @@ import shapely
 
 from penet.core.arrays import Floats, Ints, Mask, Size
 from penet.core.boxes import OUTWARD, Boxes, grown, iou, sides
+from penet.detection.scale import box_sizes
 
 NMS_IOU = 0.55
 JOIN_GAP = 6  # pixels between two halves
+LEAST_PART = 0.005  # of a score, for a look to take part in it
 
 
 def non_maximum_suppression(boxes: Boxes, threshold: float = NMS_IOU) -> Boxes:
@@ -19,13 +21,21 @@ def non_maximum_suppression(boxes: Boxes, threshold: float = NMS_IOU) -> Boxes:
 
 
 def _survivors(boxes: Boxes, threshold: float) -> Mask:
-    better, worse = _touching(boxes)
-    rivals = iou(boxes.xyxy[better], boxes.xyxy[worse]) > threshold
-    better, worse = better[rivals], worse[rivals]
+    return _unbeaten(len(boxes), _rivals(boxes, threshold))
+
+
+def _rivals(boxes: Boxes, threshold: float) -> Ints:
+    """(2, N): the better and the worse of each pair that NMS compares, among boxes that are best first."""
+    pairs = np.array(_touching(boxes))
+    return np.asarray(pairs[:, iou(*boxes.xyxy[pairs]) > threshold])
+
+
+def _unbeaten(count: int, rivals: Ints) -> Mask:
+    better, worse = rivals
     # A box survives if no survivor suppresses it. Each round settles one more link of every chain.
-    keep = np.ones(len(boxes), bool)
+    keep = np.ones(count, bool)
     while True:
-        survivors = np.bincount(worse[keep[better]], minlength=len(boxes)) == 0
+        survivors = np.bincount(worse[keep[better]], minlength=count) == 0
         if (survivors == keep).all():
             return keep
         keep = survivors
@@ -42,17 +52,44 @@ def _touching(boxes: Boxes) -> tuple[Ints, Ints]:
 def weighted_box_fusion(looks: list[Boxes]) -> Boxes:
     """From several looks at one photo: the mean of the boxes that NMS would merge, with their mean score."""
     boxes = Boxes.concatenate(looks).best_first()
-    keep = _survivors(boxes, NMS_IOU)
-    better, worse = _touching(boxes)
-    joins = keep[better] & (iou(boxes.xyxy[better], boxes.xyxy[worse]) > NMS_IOU)
+    merged, counts = _summed(boxes, _rivals(boxes, NMS_IOU))
+    scores = merged.confidence / np.maximum(counts, len(looks))  # a look that missed the object counts as 0
+    return replace(merged, scores=scores).best_first()
+
+
+def fuse_pyramid(looks: list[Boxes], seen: list[Floats], suited: float) -> Boxes:
+    """From looks at halving zooms. An object's score is their weighted mean, in which its size picks the weights.
+
+    The first look and the second count alike at the size `suited`, the second and the third at twice that, and so on.
+    `seen` has the regions that each look took in: elsewhere it has no say.
+    """
+    boxes = Boxes.concatenate(looks)
+    levels = np.arange(len(looks))
+    own = np.repeat(levels, [len(look) for look in looks])
+    away = np.log2(box_sizes(boxes.xyxy) / suited)[:, None] - levels  # octaves from where each look gives way
+    finer, coarser = np.clip((away + 2) / 2, 0, 1), np.clip((1 - away) / 2, 0, 1)
+    finer[:, 0] = coarser[:, -1] = 1
+    weights = finer * coarser + 1e-3 * 0.1 ** np.abs(away)  # the last for an object that only unsuited looks took in
+    weights *= np.column_stack([inside_any(boxes.xyxy, regions) for regions in seen]) | (own[:, None] == levels)
+    scores = boxes.confidence * weights[np.arange(len(own)), own] / weights.sum(1)
+    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > LEAST_PART)]
+    boxes, own = replace(boxes, scores=scores)[order], own[order]
+    rivals = _rivals(boxes, NMS_IOU)
+    is_single = _unbeaten(len(boxes), rivals[:, own[rivals[0]] == own[rivals[1]]])  # each look has one say
+    merged = _summed(boxes[is_single], (is_single.cumsum() - 1)[rivals[:, is_single[rivals].all(0)]])[0]
+    return replace(merged, scores=merged.confidence.clip(max=1)).best_first()
+
+
+def _summed(boxes: Boxes, rivals: Ints) -> tuple[Boxes, Floats]:
+    """Those that NMS would merge become their weighted mean, with the sum of their scores. Also how many each were."""
+    keep = _unbeaten(len(boxes), rivals)
+    better, worse = rivals[:, keep[rivals[0]]]
     leader = np.arange(len(boxes))
-    np.minimum.at(leader, worse[joins], better[joins])
+    np.minimum.at(leader, worse, better)
     weights = boxes.confidence + 1e-9
-    totals = np.zeros((len(boxes), 6))
-    np.add.at(totals, leader, np.column_stack([boxes.xyxy * weights[:, None], weights, np.ones(len(boxes))]))
-    totals = totals[keep]
-    scores = totals[:, 4] / np.maximum(totals[:, 5], len(looks))  # a look that missed the object counts as 0
-    return Boxes(totals[:, :4] / totals[:, 4:5], boxes.labels[keep], scores).best_first()
+    columns = *(boxes.xyxy.T * weights), weights, None
+    totals = np.column_stack([np.bincount(leader, column, len(boxes)) for column in columns])[keep]
+    return Boxes(totals[:, :4] / totals[:, 4:5], boxes.labels[keep], totals[:, 4]), totals[:, 5]
 
 
 def one_class_each(boxes: Boxes) -> Boxes:

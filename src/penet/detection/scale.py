@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from penet.core.boxes import sides
+from penet.core.arrays import Floats
+from penet.core.boxes import Boxes, areas, sides
 from penet.core.labelled import LabelSet
 from penet.detection.recipe import NetworkName, SamplingRecipe
 
@@ -23,6 +24,37 @@ class Scale:
     overview: float  # the same in this network's whole-image pass
     chip: int  # the side of a chip of fixed size, in network pixels
     crop: int  # the side of a training crop; small ones put more objects and more places in a batch
+
+
+@dataclass(frozen=True)
+class Usual:
+    """How large things were in training. Prediction compares a photo with this to find its scale."""
+
+    sizes: tuple[float, ...]  # the median of each class, in network pixels
+    least: float  # octaves from those, between which the objects of four photos in five lie
+    most: float
+    photos: tuple[int, ...]  # the long side of a small, a middling and a large photo
+
+    @classmethod
+    def of(cls, labels: LabelSet, zoom: float) -> Usual:
+        boxes = Boxes.concatenate([image.boxes for image in labels.images])
+        sizes = box_sizes(boxes.xyxy)
+        own = (sizes[boxes.labels == label] for label in range(len(labels.taxonomy)))
+        medians = np.array([np.median(part if len(part) else sizes) for part in own])
+        octaves = [octaves_from(medians, image.boxes) for image in labels.images if len(image.boxes)]
+        least, most = np.quantile(octaves, [0.1, 0.9]).round(2).tolist()
+        photos = np.quantile([max(image.size) for image in labels.images], [0.02, 0.5, 0.98]).astype(int)
+        return cls(tuple((zoom * medians).round(1).tolist()), least, most, tuple(photos.tolist()))
+
+
+def box_sizes(xyxy: Floats) -> Floats:
+    """The side of a square of the same area."""
+    return np.asarray(np.sqrt(areas(xyxy).clip(min=1)))
+
+
+def octaves_from(sizes: Floats, boxes: Boxes) -> float:
+    """By how many doublings these boxes are larger than `sizes`, which has one for each class."""
+    return float(np.median(np.log2(box_sizes(boxes.xyxy) / sizes[boxes.labels])))
 
 
 def fit_scale(labels: LabelSet, recipe: SamplingRecipe, network: NetworkName = "fpen") -> Scale:

@@ -10,7 +10,7 @@ from penet.core.errors import UserError
 from penet.core.labelled import HeldOut, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.detection.recipe import NetworkName, Recipe
-from penet.detection.scale import Scale, fit_scale
+from penet.detection.scale import Scale, Usual, fit_scale
 
 CLOSE, FAR = 0, 1  # the labels of fitted chips: for FPEN at its zoom, and for FPEN on the overview
 
@@ -30,6 +30,7 @@ class Spec:
     most_chips: int | None = None
     most_in_chip: int | None = None
     most_objects: int | None = None
+    usual: Usual | None = None  # of FPEN
     held_out: HeldOut = field(default=(), repr=False)
 
     @classmethod
@@ -37,6 +38,7 @@ class Spec:
         fitted = network == "cpen" and recipe.cluster is not None
         own = {"cpen": ["cluster", "large"] if fitted else ["cluster"], "road": ["road"]}
         assert recipe.backbone and recipe.width, "the recipe must be settled"
+        scale = fit_scale(train, recipe, network)
         return cls(
             network=network,
             backbone=recipe.backbone,
@@ -46,18 +48,21 @@ class Spec:
             stride=4 if network == "fpen" or recipe.box_loss == "l1" else 8 if fitted or network == "road" else 16,
             hierarchy=bool(recipe.hierarchy),
             taxonomy=train.taxonomy if network == "fpen" else Taxonomy.flat(own[network]),
-            scale=fit_scale(train, recipe, network),
+            scale=scale,
             fitted=fitted,
             voting=recipe.box_loss == "giou",
             most_chips=paper_chips if recipe.most_chips == "paper" else recipe.most_chips,
             most_in_chip=recipe.most_in_chip,
             most_objects=recipe.most_objects,
+            usual=Usual.of(train, scale.zoom) if network == "fpen" else None,
         )
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Spec:
         parts: dict[str, Any] = {"taxonomy": Taxonomy.from_lists(plain["taxonomy"]), "scale": Scale(**plain["scale"])}
         parts["held_out"] = None if plain.get("held_out") is None else tuple(plain["held_out"])
+        if usual := plain.get("usual"):
+            parts["usual"] = Usual(**usual | {key: tuple(usual[key]) for key in ("sizes", "photos")})
         return cls(**plain | parts)
 
     def to_plain(self) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from penet.core.arrays import Floats, Ints, Mask, Pixels, Size
 from penet.core.boxes import OUTWARD, Boxes, areas, centres, grown, sides
 from penet.core.images import resize, size_of, zoomed
 from penet.core.pixels import PADDING
-from penet.detection.chips import LARGE, grid, recentre, refine_positions
-from penet.detection.fusion import fuse, inside_any, interiors, join_halves
+from penet.detection.chips import CONTEXT, LARGE, grid, recentre, refine_positions
+from penet.detection.fusion import fuse, fuse_pyramid, inside_any, interiors, join_halves
 from penet.detection.network import Network
 from penet.detection.packing import enclose, pack
+from penet.detection.scale import Scale, box_sizes
 from penet.detection.spec import CLOSE, FAR, Spec
 
 WINDOW = 2048  # network pixels a side; a larger view is cut into windows
@@ -21,6 +22,10 @@ CHIP_SCORE = {True: 0.3, False: 0.15}  # for fitted chips, and for those of fixe
 FAR_SCORE = 0.5  # times that, for a large object's chip: CPEN is less sure of those, and they cost a quarter as much
 MOST_PACKED = 0.85  # the share of a view beyond which one pass over all of it is cheaper than its windows
 CUT_MARGIN = 3  # network pixels: a box this near a window's edge counts as cut by it
+LEVELS = 3  # looks at the photo, each at half the zoom of the last; more if the overview is further still
+SUITED = 0.6  # of a training crop: the size of object that the first two looks find equally well
+SECOND_SIZE = 0.7  # of that, and a score: from these, an object in a chip gets the second look
+SECOND_SCORE = 0.2
 
 
 @dataclass(frozen=True)
@@ -79,28 +84,53 @@ def choose_chips(spec: Spec, found: Boxes, size: Size, config: InferenceConfig) 
 def detect_objects(
     fpen: Network, pixels: Pixels, size: Size, config: InferenceConfig, chips: Chips | None = None
 ) -> Boxes:
-    """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on the overview. Best first."""
+    """FPEN in the chips, or everywhere if there is no CPEN, fused with FPEN on reduced copies. Best first."""
     scale = fpen.spec.scale
-    far = None if chips is None else chips.far
-    view = resize(pixels, zoomed(size, scale.zoom * config.detail))
+    zoom = scale.zoom * config.detail
+    view = resize(pixels, zoomed(size, zoom))
     to_view = np.divide(size_of(view), size)
+    far = None if chips is None else chips.far
     fixed = chips is not None and far is None
-    looks = [_Look.at(view, None if chips is None else chips.close * np.tile(to_view, 2), fixed, scale.chip)]
-    if scale.overview < scale.zoom * config.detail and (far is None or len(far)):
-        overview = resize(view, zoomed(size, scale.overview))
-        looks.append(_Look.at(overview, None if far is None else far * scale.overview, False, scale.chip))
-    packed = iter(_on_canvases(fpen, [look for look in looks if look.kind == "packed"], config.min_score))
+    is_pyramid = fpen.spec.voting and not fixed  # otherwise it is the paper's one overview
+    close = _Look.at(view, None if chips is None else chips.close * np.tile(to_view, 2), fixed, scale.chip)
+    (fine,) = _found_in(fpen, [close], config.min_score)
+    suited = SUITED * scale.crop
+    if far is not None and is_pyramid:  # the larger objects in the chips are worth a second look too
+        larger = fine.xyxy[(box_sizes(fine.xyxy) > suited * SECOND_SIZE) & (fine.confidence > SECOND_SCORE)]
+        far = np.vstack([far, grown(larger, 2 * CONTEXT) / np.tile(to_view, 2)])
+    looks = [close]
+    for level in _further(scale, zoom, size) if is_pyramid else [scale.overview] * (scale.overview < zoom):
+        reduced = resize(looks[-1].view, zoomed(size, level))
+        wanted = None if far is None or len(looks) > 1 else far * level
+        looks.append(_Look.at(reduced, wanted, False, scale.chip))
+    gains = [np.divide(size_of(view), size_of(look.view)) for look in looks]
+    found = [fine, *_found_in(fpen, looks[1:], config.min_score)]
+    found = [boxes.scaled(gain) for boxes, gain in zip(found, gains, strict=True)]
+    if is_pyramid:
+        fused = fuse_pyramid(found, [look.seen * np.tile(g, 2) for look, g in zip(looks, gains, strict=True)], suited)
+        fused = fused[fused.confidence >= config.min_score]
+    else:
+        fused = fuse(fine, Boxes.concatenate(found[1:]), close.seen, LARGE)
+    return fused[: fpen.spec.most_objects].scaled(1 / to_view).clipped(size)
+
+
+def _found_in(fpen: Network, looks: list[_Look], min_score: float) -> list[Boxes]:
+    """Each look's boxes that no window cuts, in its own pixels."""
+    packed = iter(_on_canvases(fpen, [look for look in looks if look.kind == "packed"], min_score))
     found = []
     for look in looks:
         most = fpen.spec.most_in_chip if look.kind == "fixed" else None
-        raw = (
-            next(packed)
-            if look.kind == "packed"
-            else _in_batches(fpen, look.view, look.windows, config.min_score, most)
-        )
-        found.append(look.whole(*raw).scaled(np.divide(size_of(view), size_of(look.view))))
-    fused = fuse(found[0], Boxes.concatenate(found[1:]), looks[0].seen, LARGE)
-    return fused[: fpen.spec.most_objects].scaled(1 / to_view).clipped(size)
+        raw = next(packed) if look.kind == "packed" else _in_batches(fpen, look.view, look.windows, min_score, most)
+        found.append(look.whole(*raw))
+    return found
+
+
+def _further(scale: Scale, zoom: float, size: Size) -> list[float]:
+    """The zooms after the first. None is needed once the whole photo is an object that the last would suit."""
+    zooms = [zoom]
+    while (len(zooms) < LEVELS or zooms[-1] > 1.5 * scale.overview) and max(size) * zooms[-1] > 1.5 * scale.crop:
+        zooms.append(zooms[-1] / 2)
+    return zooms[1:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ def run_ablation(
         words = [word for word in given if word.startswith(("data=", "data."))]
         words += [f"fpen={folder / f'{run}-{seed}/best.ckpt'}", *[f"cpen={folder / f'cpen-{seed}/best.ckpt'}"] * guided]
         return run_trial(
-            ["measure", *words, "precision=half", "logger.mode=disabled"],
+            ["measure", *words, "precision=half", "closer=1", "logger.mode=disabled"],
             folder / f"{run}-{seed}-{'guided' if guided else 'alone'}",
         )
 

@@ -162,7 +162,9 @@ def to_dict(labels: LabelSet, decimals: int = 2) -> dict[str, Any]:
     return {
         "info": {},
         "images": [
-            {"id": i.id, "file_name": i.name, "width": i.size[0], "height": i.size[1]} | _split(i.split)
+            {"id": i.id, "file_name": i.name, "width": i.size[0], "height": i.size[1]}
+            | _split(i.split)
+            | ({"closer": round(i.closer, 3)} if i.closer else {})
             for i in labels.images
         ],
         "categories": [

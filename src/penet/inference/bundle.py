@@ -10,7 +10,7 @@ from penet.core.errors import UserError, reading
 from penet.core.files import atomic
 from penet.detection.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "penet.json"
 LARGEST = 4 << 30  # bytes, unpacked
 

@@ -3,15 +3,15 @@
 import copy
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from penet.core.arrays import Pixels, Size
+from penet.core.arrays import Ints, Pixels, Size
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.images import read_upright, size_of, turned, upright, zoomed
@@ -21,6 +21,7 @@ from penet.core.settings import defaults, validate
 from penet.detection.fusion import weighted_box_fusion
 from penet.detection.network import Network
 from penet.detection.recipe import NetworkName
+from penet.detection.search import Search
 from penet.detection.stages import Chips, InferenceConfig, detect_objects, propose_chips
 from penet.inference import bundle, loading
 from penet.inference.settings import DetectorOptions, DetectorSettings
@@ -37,6 +38,11 @@ SHOW_SCORE = 0.3  # for a checkpoint that holds no threshold of its own
 HIGHEST_SHOW_SCORE = 0.4  # easy validation photos allow a higher one, which would hide objects in harder ones
 
 
+class Found(NamedTuple):
+    boxes: Boxes
+    closer: float  # the photo was seen as if it were so many times as large
+
+
 class Detector:
     """FPEN, and optionally CPEN. Make one with `load` or `from_modules`."""
 
@@ -50,7 +56,9 @@ class Detector:
         if chip_score:
             chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if options.preset == "fast" else 1))
         self.config = InferenceConfig(**chosen)
-        self.closer = options.closer or 1.0  # both networks see the photo as if it were so many times as large
+        # Both networks see a photo as if it were so many times as large. None lets each photo decide.
+        self.closer = options.closer or (None if fpen.spec.voting else 1.0)
+        self._search = Search(fpen.spec, self.threshold)
         self._zooms = ACCURATE_ZOOMS if options.preset == "accurate" else None
         # Unless its chips were asked for, CPEN is used only where it has proved good enough and saves time.
         asked = options.chip_score is not None or options.most_chips or (cpen and not cpen.spec.fitted)
@@ -102,23 +110,42 @@ class Detector:
 
     @property
     def zoom(self) -> float:
-        return self.fpen.spec.scale.zoom * self.config.detail * self.closer
+        """Network pixels for each photo pixel, before `closer`."""
+        return self.fpen.spec.scale.zoom * self.config.detail
 
     def __call__(self, photo: Photo) -> Boxes:
         """The boxes, best first, in a file's stored pixels, or in an array: grey, RGB or RGBA, of any depth."""
-        if isinstance(photo, np.ndarray):
-            if photo.ndim not in (2, 3) or not photo.size or np.atleast_3d(photo).shape[2] > 4:
-                raise UserError(f"An image has the shape (height, width) or (height, width, bands), not {photo.shape}.")
-            return self._detect(pixels := array_to_rgb(photo), size_of(pixels))
-        size, turn = upright(path := Path(photo))
-        closest = max(self.zoom * max(self._zooms or [1]), self.cpen.spec.zoom * self.closer if self.cpen else 0)
-        return self._detect(read_upright(path, zoomed(size, closest)), size).turned(turn.T, size)
+        return self.detect(photo).boxes
+
+    def detect(self, photo: Photo, closer: float | None = None) -> Found:
+        """The same boxes, and the `closer` at which they were found. One that is given here is used."""
+        size, turn, pixels_at = self._opened(photo)
+
+        def look(closer: float, zooms: tuple[float, ...] | None = None) -> Boxes:
+            enlarged = zoomed(size, closer)
+            return self._look(pixels_at(closer), enlarged, zooms).scaled(np.divide(size, enlarged))
+
+        if closer := closer or self.closer:
+            boxes = look(closer, self._zooms)
+        else:
+            closer, boxes = self._search.of_photo(look, size)
+            boxes = look(closer, self._zooms) if self._zooms else boxes
+        return Found(boxes.turned(turn.T, size), closer)
+
+    def closer_for(self, parts: Sequence[Pixels]) -> float:
+        """The one `closer` that suits these parts of a map."""
+
+        def look(closer: float) -> Boxes:
+            found = threaded_map(lambda part: self.detect(part, closer).boxes, parts, self.threads)
+            return Boxes.concatenate(list(found))
+
+        return self.closer or self._search.of_map(look)
 
     def chips(self, pixels: Pixels) -> Boxes:
         """The windows of an RGB array in which FPEN would look. Where CPEN is not used, the whole of it."""
-        size = zoomed(size_of(pixels), self.closer)
+        size = zoomed(size_of(pixels), self.closer or self.detect(pixels).closer)
         chips = self._propose(pixels, size)
-        windows = np.array([[0.0, 0, *size]]) if chips is None else chips.windows(size, self.zoom / self.closer)
+        windows = np.array([[0.0, 0, *size]]) if chips is None else chips.windows(size, self.zoom)
         return Boxes.of(windows).scaled(np.divide(size_of(pixels), size))
 
     def map(self, photos: Iterable[Photo]) -> Iterator[Boxes]:
@@ -129,18 +156,33 @@ class Detector:
     def threads(self) -> int:
         return self.fpen.streams + 1
 
-    def _detect(self, pixels: Pixels, size: Size) -> Boxes:
-        enlarged = zoomed(size, self.closer)
-        return self._look(pixels, enlarged).scaled(np.divide(size, enlarged))
+    def _opened(self, photo: Photo) -> tuple[Size, Ints, Callable[[float], Pixels]]:
+        """Its upright size, the turn that leads there, and its pixels with enough detail for a `closer`."""
+        if isinstance(photo, np.ndarray):
+            if photo.ndim not in (2, 3) or not photo.size or np.atleast_3d(photo).shape[2] > 4:
+                raise UserError(f"An image has the shape (height, width) or (height, width, bands), not {photo.shape}.")
+            pixels = array_to_rgb(photo)
+            return size_of(pixels), np.eye(2, dtype=int), lambda _: pixels
+        size, turn = upright(path := Path(photo))
+        closest = max(self.zoom * max(self._zooms or [1]), self.cpen.spec.zoom if self.cpen else 0)
+        decoded: list[Pixels] = []
 
-    def _look(self, pixels: Pixels, size: Size) -> Boxes:
-        if not self._zooms:
+        def pixels_at(closer: float) -> Pixels:
+            wanted = zoomed(size, min(1, closest * closer))
+            if not decoded or size_of(decoded[-1])[0] < wanted[0]:
+                decoded.append(read_upright(path, wanted))
+            return decoded[-1]
+
+        return size, turn, pixels_at
+
+    def _look(self, pixels: Pixels, size: Size, zooms: tuple[float, ...] | None) -> Boxes:
+        if not zooms:
             return detect_objects(self.fpen, pixels, size, self.config, self._propose(pixels, size))
         found = []
         for turn in (np.eye(2, dtype=int), MIRROR):
             view = turned(pixels, turn)
             chips = self._propose(view, size)
-            for zoom in self._zooms:
+            for zoom in zooms:
                 config = replace(self.config, detail=self.config.detail * zoom)
                 found.append(detect_objects(self.fpen, view, size, config, chips).turned(turn, size))
         merged = weighted_box_fusion(found)

@@ -14,7 +14,7 @@ from penet.core.labelled import LabelledImage
 from penet.core.launch import Launch
 from penet.core.parallel import threaded_map
 from penet.core.terminal import track
-from penet.inference.detector import Detector, Photo
+from penet.inference.detector import Detector, Found, Photo
 from penet.inference.journal import Journal
 from penet.inference.sources.base import Source
 from penet.inference.sources.files import open_source
@@ -76,21 +76,21 @@ class Job:
     def _work(self, rank: int, ranks: int) -> None:
         total = max(1, (sum(self._counts.values()) - self.resumed) // ranks)
         results = threaded_map(self._detect, self._tasks(rank, ranks), self.detector.threads)
-        for key, boxes in track(results, "Detecting", total):
-            if boxes is not None:
-                self.journal[key] = boxes
+        for key, found in track(results, "Detecting", total):
+            if found is not None:
+                self.journal[key] = found
 
-    def _tasks(self, rank: int, ranks: int) -> Iterator[tuple[str, str, Photo | None]]:
+    def _tasks(self, rank: int, ranks: int) -> Iterator[tuple[Source, str, Photo | None]]:
         def wanted(index: int, key: str, part: int) -> bool:
             return (index + part) % ranks == rank and f"{key}/{part}" not in self.journal
 
         for index, (source, key) in enumerate(self._keys.items()):
             with self._noting(source.name):
                 for part, photo in source.parts(partial(wanted, index, key)):
-                    yield source.name, f"{key}/{part}", photo
+                    yield source, f"{key}/{part}", photo
 
-    def _detect(self, task: tuple[str, str, Photo | None]) -> tuple[str, Boxes | None]:
-        name, key, photo = task
-        with self._noting(name):
-            return key, Boxes.empty() if photo is None else self.detector(photo)
+    def _detect(self, task: tuple[Source, str, Photo | None]) -> tuple[str, Found | None]:
+        source, key, photo = task
+        with self._noting(source.name):
+            return key, Found(Boxes.empty(), 1) if photo is None else self.detector.detect(photo, source.closer)
         return key, None

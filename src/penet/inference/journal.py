@@ -10,6 +10,7 @@ import numpy as np
 from penet.core.boxes import Boxes
 from penet.core.files import write_text
 from penet.core.output import OutputFolder
+from penet.inference.detector import Found
 
 FOLDER = ".progress"
 
@@ -31,13 +32,15 @@ class Journal:
     def __contains__(self, key: str) -> bool:
         return key in self._lines
 
-    def __getitem__(self, key: str) -> Boxes:
-        rows = np.frombuffer(base64.b64decode(self._lines[key].split(" ")[1]), "<f4").reshape(-1, 6).astype(float)
-        return Boxes(rows[:, :4], rows[:, 4].astype(int), rows[:, 5])
+    def __getitem__(self, key: str) -> Found:
+        _, table, closer, _ = self._lines[key].split(" ")
+        rows = np.frombuffer(base64.b64decode(table), "<f4").reshape(-1, 6).astype(float)
+        return Found(Boxes(rows[:, :4], rows[:, 4].astype(int), rows[:, 5]), float(closer))
 
-    def __setitem__(self, key: str, boxes: Boxes) -> None:
+    def __setitem__(self, key: str, found: Found) -> None:
+        boxes = found.boxes
         rows = np.column_stack([boxes.xyxy, boxes.labels, boxes.confidence]).astype("<f4")
-        self._lines[key] = f"{key} {base64.b64encode(rows.tobytes()).decode()} .\n"
+        self._lines[key] = f"{key} {base64.b64encode(rows.tobytes()).decode()} {found.closer} .\n"
         if self._file is None:
             (folder := self._out.create() / FOLDER).mkdir(exist_ok=True)
             self._file = (folder / f"{uuid.uuid4().hex}.txt").open("w", buffering=1, encoding="ascii")

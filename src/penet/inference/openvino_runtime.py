@@ -49,8 +49,9 @@ def on_openvino(model: Model, precision: Precision, many: bool = False) -> Netwo
         request = idle.get()
         try:
             with _BINDING:
-                inputs = [images, np.array(logit(min_score), np.float32)]
-                request.start_async(inputs, share_inputs=images.flags.writeable)
+                # Always shared: a copy would go into the last shared array, which may be smaller.
+                inputs = [np.require(images, requirements="CW"), np.array(logit(min_score), np.float32)]
+                request.start_async(inputs, share_inputs=True)
             request.wait()
             with _BINDING:
                 where, boxes, scores = (tensor.data.copy() for tensor in request.output_tensors)

@@ -16,7 +16,7 @@ from penet.models.hardware import best_device, fast_dtype, keep_freed_memory, li
 from penet.models.head import CenterHead, HeadOutput
 from penet.models.network import CenterNetwork
 
-MOST_GRAPHS = 8  # sizes of input; each graph keeps its own memory
+MOST_GRAPHS = 16  # sizes of input; each graph keeps its own memory
 _GPU = threading.Lock()  # no other thread may work there while a graph is recorded, or its outputs are read
 
 

@@ -1,6 +1,7 @@
 """CUDA graphs. A step's kernels are small, so launching them one by one takes longer than running them."""
 
 import gc
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,14 +22,14 @@ class Replayed:
     def __init__(self, function: Callable[[list[Tensor]], list[Tensor]]) -> None:
         self._function = function
         self._calls = 0
-        self._waits = False
+        self._is_eager = os.environ.get("PENET_CUDA_GRAPHS") == "0"
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: list[Tensor] = []
         self._outputs: list[Tensor] = []
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
         self._calls += 1
-        if not inputs[0].is_cuda or self._waits or self._calls < WARM_UP:
+        if not inputs[0].is_cuda or self._is_eager or self._calls < WARM_UP:
             return self._function(inputs)
         if self._calls == WARM_UP:
             return self._watched(inputs)
@@ -52,7 +53,7 @@ class Replayed:
                 return self._function(inputs)
             finally:
                 torch.cuda.set_sync_debug_mode("default")
-                self._waits = any("called a synchronizing" in str(warning.message) for warning in caught)
+                self._is_eager = any("called a synchronizing" in str(warning.message) for warning in caught)
 
 
 class ReplayedLoss:

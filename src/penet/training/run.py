@@ -211,5 +211,5 @@ def _announce_changes(before: Spec, after: Spec) -> None:
     if not 0.8 < (factor := before.zoom / after.zoom) < 1.25:
         console.print(
             f"The zoom changes from {before.zoom:.2f} to {after.zoom:.2f}. "
-            f"For photos like the earlier ones, predict with closer={factor:.2g}."
+            f"Photos like the earlier ones need about closer={factor:.2g}, which prediction looks for by itself."
         )

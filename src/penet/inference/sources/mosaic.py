@@ -1,8 +1,10 @@
 """An orthomosaic of any size, read in overlapping windows."""
 
+import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +13,19 @@ from penet.core.arrays import Floats, Pixels, Size
 from penet.core.boxes import Boxes, centres, grown
 from penet.core.images import SUFFIXES
 from penet.core.labelled import LabelledImage
-from penet.core.rasters import open_raster
+from penet.core.rasters import Raster, open_raster
 from penet.detection.chips import grid
 from penet.detection.fusion import inside_any, interiors, non_maximum_suppression
 from penet.detection.scale import LONG_SIDE
 from penet.detection.stages import CUT_MARGIN, WINDOW
-from penet.inference.detector import Detector
+from penet.inference.detector import Detector, Found
 from penet.inference.sources.base import Source, Wanted
 
 LARGEST_PHOTO = 60_000_000  # pixels; a larger TIFF is read in windows even if it is no map
 LARGEST_WINDOW = 6000  # pixels a side
 MOST_WINDOWS = 1_000_000
+SAMPLE = 4  # windows from which the scale is found
+MOST_TRIED = 32  # for that sample
 
 
 def open_mosaic(name: str, path: Path, detector: Detector) -> Mosaic | None:
@@ -30,13 +34,29 @@ def open_mosaic(name: str, path: Path, detector: Detector) -> Mosaic | None:
         size = raster.size
         if raster.transform is None and math.prod(size) <= LARGEST_PHOTO and path.suffix.lower() in SUFFIXES:
             return None
-        # As much as the largest object.
-        overlap = math.ceil(LONG_SIDE / detector.fpen.spec.scale.overview / detector.closer)
-        side = max(min(int(WINDOW / detector.zoom), LARGEST_WINDOW), 2 * overlap)
-        if math.prod(size) / (side - overlap) ** 2 > MOST_WINDOWS:
-            raise ValueError(f"its {size[0]}x{size[1]} pixels make more than {MOST_WINDOWS} windows")
-    windows = grid(size, side, overlap)
-    return Mosaic(name, path, size, windows, overlap, CUT_MARGIN / detector.zoom, raster.transform, raster.crs)
+        _layout(size, detector, 1)  # refuses a map that is too large before any of it is read
+        closer = detector.closer or detector.closer_for(_sample(raster, detector))
+        windows, overlap = _layout(size, detector, closer)
+    margin = CUT_MARGIN / detector.zoom / closer
+    return Mosaic(name, path, size, windows, overlap, margin, raster.transform, raster.crs, closer=closer)
+
+
+def _layout(size: Size, detector: Detector, closer: float) -> tuple[Floats, int]:
+    """The windows, and their overlap: as much as the largest object."""
+    overlap = math.ceil(LONG_SIDE / detector.fpen.spec.scale.overview / closer)
+    side = max(min(int(WINDOW / detector.zoom / closer), LARGEST_WINDOW), 2 * overlap)
+    if math.prod(size) / (side - overlap) ** 2 > MOST_WINDOWS:
+        raise ValueError(f"its {size[0]}x{size[1]} pixels make more than {MOST_WINDOWS} windows")
+    return grid(size, side, overlap), overlap
+
+
+def _sample(raster: Raster, detector: Detector) -> list[Pixels]:
+    """A few windows from all over the map: of those that are tried, the ones with the surest objects."""
+    windows = grid(raster.size, min(int(WINDOW / 2 / detector.zoom), LARGEST_WINDOW // 2), 0).astype(int)
+    spread = np.random.default_rng(0).permutation(windows)[: 4 * MOST_TRIED].tolist()
+    parts = (pixels for pixels, present in map(raster.read, spread) if present.any())
+    tried = islice(parts, min(max(SAMPLE, len(windows) // 16), MOST_TRIED))
+    return heapq.nlargest(SAMPLE, tried, key=lambda part: np.sum(detector.detect(part, 1).boxes.confidence ** 4))
 
 
 @dataclass(eq=False)
@@ -62,12 +82,12 @@ class Mosaic(Source):
         with open_raster(self.path) as raster:
             return raster.read(size=size)[0]
 
-    def images(self, found: dict[int, Boxes]) -> list[LabelledImage]:
+    def images(self, found: dict[int, Found]) -> list[LabelledImage]:
         """An object belongs to the window that it is most central in. Near a tie both report it, and NMS decides."""
         sure = []
         near_seams = []
         slack = 4 * self.margin
-        for number, boxes in sorted(found.items()):
+        for number, (boxes, _) in sorted(found.items()):
             window = self.windows[number]
             boxes = boxes.shifted(window[:2])
             core = interiors(window, self.size, self.overlap / 2)
@@ -78,7 +98,7 @@ class Mosaic(Source):
             sure.append(boxes[own & inner])
             near_seams.append(boxes[own & ~inner])
         boxes = Boxes.concatenate([*sure, non_maximum_suppression(Boxes.concatenate(near_seams), 0.4)])
-        return [LabelledImage(0, self.name, self.path, self.size, boxes.best_first())]
+        return [LabelledImage(0, self.name, self.path, self.size, boxes.best_first(), closer=self.closer)]
 
     def on_map(self, points: Floats) -> Floats:
         assert self.transform is not None

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from penet.core.arrays import Pixels, Size
-from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.labelled import LabelledImage
 from penet.core.launch import passing_on
+from penet.inference.detector import Found
 from penet.inference.sources.base import Source, Wanted
 
 _USUAL = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mts")  # one of these that does not open is damaged
@@ -73,10 +73,16 @@ class Video(Source):
         if self.path.suffix.lower() in (".mp4", ".mov", ".m4v", ".avi") and number < 0.9 * self.facts[1] - 2:
             raise UserError(f"{self.path} ends after {number} of its {self.facts[1]} frames. Repair or replace it.")
 
-    def images(self, found: dict[int, Boxes]) -> list[LabelledImage]:
+    def images(self, found: dict[int, Found]) -> list[LabelledImage]:
         return [
             LabelledImage(
-                0, f"{self.name}/{part * self.every:06d}.jpg", self.path, self.facts[0], boxes, group=self.name
+                0,
+                f"{self.name}/{part * self.every:06d}.jpg",
+                self.path,
+                self.facts[0],
+                boxes,
+                group=self.name,
+                closer=closer,
             )
-            for part, boxes in sorted(found.items())
+            for part, (boxes, closer) in sorted(found.items())
         ]
