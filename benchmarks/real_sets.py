@@ -24,7 +24,7 @@ from penet.evaluation import coco
 
 STEPS = {"visdrone": 1500, "thermal": 600, "maritime": 600, "insulators": 600}
 FACTORS = (1, 0.5, 2, 3)
-MOST_PHOTOS = 50  # of val, for the resized copies
+MOST_PHOTOS = 35  # of val, for the resized copies
 
 
 def root_of(name):

@@ -37,7 +37,7 @@ def test_any_path_is_a_value(capsys, path):
         ("train fpen data.root=x minutes=0", "minutes=0 is not valid"),
         ("train fpen data.root=x recipe.chip=100", "recipe.chip=100 is not valid"),
         ("train fpen data=coco data.root=x data.val_share=2", "data.val_share=2 is not valid"),
-        ("train fpen data=kitti", "Choose from coco, joint, railway, uavdt, visdrone, yolo"),
+        ("train fpen data=kitti", "Choose from coco, joint, railway, uavdt, visdrone, voc, yolo"),
         ("train gpen data.root=x", "'cpen', 'fpen' or 'road'"),
         ("train fpen data=coco", "data.root must be given"),
         ("train fpen data=uavdt", "UAV-benchmark-M.zip"),

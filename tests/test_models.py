@@ -130,7 +130,8 @@ def test_a_checkpoint_of_format_1_keeps_its_meaning(tmp_path):
     torch.save({"penet": {"version": 1, "spec": plain}, "state_dict": weights}, tmp_path / "v1.ckpt")
     network, _ = checkpoint.load_network(tmp_path / "v1.ckpt", "fpen")
     later = {"fitted": False, "voting": True, "most_chips": None, "most_in_chip": None, "most_objects": None}
-    assert network.spec.to_plain() == today | later  # and this pins format 2
+    later |= {"usual": None, "held_out": None}
+    assert network.spec.to_plain() == today | later  # and this pins the current format
     network.head.spec = replace(network.spec, voting=False)
     (boxes,) = network.runnable().find(np.random.RandomState(0).randint(256, size=(1, 48, 64, 3), dtype=np.uint8), 0.0)
     assert [*boxes.xyxy[0], 100 * boxes.scores[0]] == pytest.approx([41.05, 0.33, 57.86, 38.97, 3.55], abs=0.02)

@@ -139,6 +139,13 @@ def test_a_cpen_that_has_learnt_little_costs_no_objects(penet, trained, squares,
     assert Detector.load(*(trained[name] / "best.ckpt" for name in ("fpen", "cpen"))).config.chip_score == 0.3
 
 
+def test_a_read_only_array_may_follow_a_smaller_one(detector, photos):
+    pixels = np.pad(read_image(photos[0].path), ((0, 6), (0, 10), (0, 0)))  # so that no padded copy is made
+    expected = detector(pixels.copy())
+    pixels.flags.writeable = False
+    np.testing.assert_array_equal(detector(pixels).xyxy, expected.xyxy)
+
+
 def test_int8_stays_near_floating_point(trained, photos):
     from penet.inference.export import input_ranges, to_model
     from penet.models.checkpoint import load_network, torch
@@ -260,29 +267,29 @@ def test_files_for_people_hold_the_sure_boxes_and_names_stay_text(penet, files, 
 def test_an_unreadable_file_is_reported_and_a_second_run_does_only_what_is_left(
     files, photos, capsys, monkeypatch, tmp_path
 ):
-    source, seen, call = shutil.copytree(photos[0].path.parent, tmp_path / "photos"), [], Detector.__call__
+    source, seen, call = shutil.copytree(photos[0].path.parent, tmp_path / "photos"), [], Detector.detect
     (bad := source / photos[2].name).write_bytes(photos[2].path.read_bytes()[:9000])
     words = ["predict", f"source={source}", *files, f"out={tmp_path / 'out'}"]
     assert main(words) == 2
     assert f"{bad.name} cannot be read" in capsys.readouterr().err
     assert len(coco.read(tmp_path / "out/detections.json").images) == 4
     shutil.copy(photos[2].path, bad)
-    monkeypatch.setattr(Detector, "__call__", lambda self, photo: seen.append(photo) or call(self, photo))
+    monkeypatch.setattr(Detector, "detect", lambda self, photo, closer: seen.append(photo) or call(self, photo, closer))
     assert (main(words), seen) == (0, [bad])
     assert (main([*words, "min_score=0.2"]), len(seen)) == (0, 6)
 
 
 def test_an_interrupted_folder_resumes(penet, files, squares, load, monkeypatch, tmp_path):
-    words, seen, call = ["predict", f"source={squares}", *files], [], Detector.__call__
+    words, seen, call = ["predict", f"source={squares}", *files], [], Detector.detect
     whole = load(penet(*words, out=tmp_path / "whole") / "detections.json")
 
-    def interrupted(self, photo):
+    def interrupted(self, photo, closer):
         seen.append(photo)
         if len(seen) == 12:
             raise KeyboardInterrupt
-        return call(self, photo)
+        return call(self, photo, closer)
 
-    monkeypatch.setattr(Detector, "__call__", interrupted)
+    monkeypatch.setattr(Detector, "detect", interrupted)
     assert main([*words, f"out={tmp_path / 'out'}"]) == 130
     (journal,) = (tmp_path / "out/.progress").iterdir()
     journal.write_text(journal.read_text()[:-9])

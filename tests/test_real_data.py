@@ -224,7 +224,9 @@ def test_every_cloud_is_read_whole_or_is_empty(real_data, monkeypatch):
         (last,) = clouds.read_blocks(path, max(blocks).__eq__)
         np.testing.assert_array_equal(last.points, blocks[last.number])
         if path.suffix in (".las", ".laz"):
-            np.testing.assert_allclose(np.vstack(list(blocks.values())), laspy.read(path).xyz)
+            cloud = laspy.read(path)
+            unwanted = np.isin(cloud.classification, (7, 18)) | np.asarray(cloud.withheld, bool)
+            np.testing.assert_allclose(np.vstack(list(blocks.values())), cloud.xyz[~unwanted])
     assert empty == {"no-points.las", "1.2-no-points.las", "ZeroPoints.e57", "PinholeImageWithDistortionParameters.e57"}
 
 

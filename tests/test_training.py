@@ -5,10 +5,10 @@ import socket
 import numpy as np
 import pytest
 import torch
-import wandb
 import yaml
 from lightning.pytorch.callbacks import Timer
 
+import wandb
 from penet import config
 from penet.cli import main
 from penet.core.images import read_image
@@ -71,7 +71,7 @@ def test_predictions_are_scored_as_validation_scored_them(trained, squares, pene
     )
     content = load(found / "detections.json")
     assert [category["id"] for category in content["categories"]] == list(range(1, 11))
-    assert content["images"][0] == {"id": 1, "file_name": "0000000_val.jpg", "width": 390, "height": 250}
+    assert content["images"][0] == {"id": 1, "file_name": "0000000_val.jpg", "width": 390, "height": 250, "closer": 1}
     scores = penet(
         "evaluate", f"data.root={squares}", f"predictions={found / 'detections.json'}", out=tmp_path / "scores"
     )

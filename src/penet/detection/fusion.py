@@ -88,7 +88,7 @@ def _summed(boxes: Boxes, rivals: Ints) -> tuple[Boxes, Floats]:
     np.minimum.at(leader, worse, better)
     weights = boxes.confidence + 1e-9
     columns = *(boxes.xyxy.T * weights), weights, None
-    totals = np.column_stack([np.bincount(leader, column, len(boxes)) for column in columns])[keep]
+    totals = np.column_stack([np.bincount(leader, column, len(boxes)) for column in columns])[keep].astype(float)
     return Boxes(totals[:, :4] / totals[:, 4:5], boxes.labels[keep], totals[:, 4]), totals[:, 5]
 
 

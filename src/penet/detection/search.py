@@ -64,7 +64,7 @@ class Search:
 
     @property
     def _sizes(self) -> Floats:
-        return np.array(self._usual.sizes) / self._zoom
+        return np.asarray(np.divide(self._usual.sizes, self._zoom))
 
     def _evidence(self, boxes: Boxes, closer: float | None = None) -> float:
         """How much was surely found. With the `closer` of that look, objects of an odd size count for less."""

@@ -50,7 +50,7 @@ def on_openvino(model: Model, precision: Precision, many: bool = False) -> Netwo
         try:
             with _BINDING:
                 # Always shared: a copy would go into the last shared array, which may be smaller.
-                inputs = [np.require(images, requirements="CW"), np.array(logit(min_score), np.float32)]
+                inputs = [np.require(images, requirements=["C", "W"]), np.array(logit(min_score), np.float32)]
                 request.start_async(inputs, share_inputs=True)
             request.wait()
             with _BINDING:

@@ -1,6 +1,8 @@
 """The files of a run's folder: best.ckpt, metrics.json, and last.ckpt with all that resuming needs."""
 
 import math
+import signal
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +35,21 @@ class RunFiles(Checkpoint):
         self.folder = folder
         self.state = state
         self._saved = -math.inf  # so it saves after the first step: from then on, the W&B run is never lost
+        self._terminated = False
 
     def state_dict(self) -> dict[str, Any]:
         return self.state | {"starts": self.state["starts"] + 1}
 
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """Lightning's own handler calls on the other ranks wherever the signal finds them, which can hang them all."""
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._note_sigterm)  # Lightning puts the original back at the end
+
+    def _note_sigterm(self, *_: object) -> None:
+        self._terminated = True
+
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        terminated = trainer.strategy.reduce_boolean_decision(trainer.received_sigterm, all=False)
+        terminated = trainer.strategy.reduce_boolean_decision(self._terminated or trainer.received_sigterm, all=False)
         if terminated or (module.schedule.seconds - self._saved > SAVE_SECONDS and not trainer.should_stop):
             self._save_last(trainer, module)
         if terminated:
