@@ -3,7 +3,7 @@
 python benchmarks/real_sets.py DATA FOLDER [SET ...] [train] [scale] [KEY=VALUE ...]
 
 DATA holds the sets by their names. With no set or part named, all run. Settings go to every training, and a run that
-FOLDER has already is reused. A CPEN at FOLDER/SET-cpen is scored too.
+FOLDER has already is reused. A CPEN at FOLDER/SET-cpen guides the scale part.
 """
 
 import json
@@ -78,13 +78,12 @@ def scale(name):
     truth = source_of(name).load("val")
     truth = replace(truth, images=truth.images[:: -(-len(truth.images) // MOST_PHOTOS)])
     fpen, cpen = (folder / f"{name}-{network}/best.ckpt" for network in ("fpen", "cpen"))
-    for networks in [(fpen,), (fpen, cpen)][: 1 + cpen.exists()]:
-        label = f"{name}{' with CPEN' * (len(networks) - 1)}"
-        for closer in (None, 1):
-            detector = Detector.load(*networks, many=True, closer=closer)
-            detector(truth.images[0].path)
-            rows = (score(detector, truth, factor) for factor in FACTORS)
-            print(f"{label}, closer={closer}", *rows, sep=" | ", flush=True)
+    for closer, factors in ((1, FACTORS[:1]), (None, FACTORS)):
+        detector = Detector.load(fpen, cpen if cpen.exists() else None, many=True, closer=closer)
+        detector(truth.images[0].path)
+        print(
+            f"{name}, closer={closer}", *(score(detector, truth, factor) for factor in factors), sep=" | ", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -28,13 +28,14 @@ _VRT_TAGS = frozenset(
     "SourceBand SourceProperties SrcRect DstRect NODATA UseMaskBand ScaleOffset ScaleRatio".split()
 )
 _COLOURS = ("red", "green", "blue")
+# For good, since threads open files side by side, and would end one another's `catch_warnings`.
+warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning, module=__name__)
 
 
 @contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
     with reading(path, "a raster", rasterio.errors.RasterioError), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-        with warnings.catch_warnings(action="ignore"):  # that it is no map
-            dataset = rasterio.DatasetReader(path.absolute(), driver=["VRT"] if tiles_of(path) else _DRIVERS)
+        dataset = rasterio.DatasetReader(path.absolute(), driver=["VRT"] if tiles_of(path) else _DRIVERS)
         with dataset:
             sides = (path.with_suffix(suffix) for suffix in (".prj", ".PRJ"))  # GDAL passes these over for pictures
             crs = dataset.crs or dataset.gcps[1]
@@ -60,8 +61,7 @@ def tiles_of(path: Path) -> list[Path]:
         for tile, name in tiles.items():
             if not tile.is_file() or ":" in (name or "")[2:] or "<" in (name or ""):
                 raise ValueError(f"its tile {name} is no file")
-            with warnings.catch_warnings(action="ignore"):
-                rasterio.DatasetReader(tile.absolute(), driver=_DRIVERS).close()
+            rasterio.DatasetReader(tile.absolute(), driver=_DRIVERS).close()
         if not tiles or any("sourcefilename" in map(str.lower, element.attrib) for element in elements):
             raise ValueError("it lists no tiles")
     return list(tiles)

@@ -95,7 +95,9 @@ def _table(path: Path) -> Layer:
         if "".join(row[len(header) :]).strip():
             raise UserError(f"{path}, line {line}: more cells than headers. Quote cells that hold {separator!r}.")
     if len(axes) == 1:
-        points = shapely.from_wkt(np.array([row[axes[0]] for _, row in rows], object), on_invalid="ignore")
+        points = shapely.from_wkt(
+            np.array([" ".join(row[axes[0]].split()) for _, row in rows], object), on_invalid="ignore"
+        )
     else:
         points = shapely.points(
             np.reshape([_number(path, line, row[axis]) for line, row in rows for axis in axes], (-1, 2))
