@@ -55,7 +55,9 @@ def _sample(raster: Raster, detector: Detector) -> list[Pixels]:
     windows = grid(raster.size, min(int(WINDOW / 2 / detector.zoom), LARGEST_WINDOW // 2), 0).astype(int)
     spread = np.random.default_rng(0).permutation(windows)[: 4 * MOST_TRIED].tolist()
     parts = (pixels for pixels, present in map(raster.read, spread) if present.any())
-    tried = islice(parts, min(max(SAMPLE, len(windows) // 16), MOST_TRIED))
+    tried = list(islice(parts, min(max(SAMPLE, len(windows) // 16), MOST_TRIED)))
+    if len(tried) <= SAMPLE:
+        return tried
     return heapq.nlargest(SAMPLE, tried, key=lambda part: np.sum(detector.detect(part, 1).boxes.confidence ** 4))
 
 
