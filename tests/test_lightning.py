@@ -65,6 +65,7 @@ def test_the_first_example_runs_as_a_script(squares, trained, changes, network, 
     ending = f"print({scored}, file=open(f'rank{{trainer.global_rank}}.txt', 'w'), flush=True)"
     Path("script.py").write_text(f"from penet.models import FPEN\n{script}{ending}")
     environment = os.environ | {"WANDB_MODE": "offline"}
+    environment.pop("WANDB_SERVICE", None)  # or this process's service would write its logs into the checkout
     run = subprocess.run([sys.executable, "script.py"], env=environment, capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
     assert [path.read_text() for path in Path().glob("rank*.txt")] == ["5 5 Boxes\n"] * devices, run.stderr

@@ -5,10 +5,10 @@ import socket
 import numpy as np
 import pytest
 import torch
+import wandb
 import yaml
 from lightning.pytorch.callbacks import Timer
 
-import wandb
 from penet import config
 from penet.cli import main
 from penet.core.images import read_image
