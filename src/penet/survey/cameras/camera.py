@@ -143,6 +143,16 @@ class Shutter:
         return time * self.travel, rays - time * (rays @ self.turn.T)
 
 
+class Guess(NamedTuple):
+    """The standard deviations of a pose that comes from a photo's tags alone."""
+
+    plan: float  # metres, of its position east and north
+    height: float  # metres
+    tilt: float  # radians, about a level axis
+    heading: float  # radians, about the vertical
+    focal: float  # a share of the focal length
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     photo: str
@@ -150,6 +160,8 @@ class Camera:
     rotation: Floats  # (3, 3), world to camera; once `moved`, it also undoes the change of scale
     position: Floats  # (3,)
     shutter: Shutter | None = None
+    guess: Guess | None = None  # None if it was posed by matching
+    above_take_off: float | None = None  # metres, where its photo's tags say
 
     def to_camera(self, points: Floats) -> Floats:
         return (points - self.position) @ self.rotation.T

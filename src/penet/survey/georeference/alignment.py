@@ -23,6 +23,8 @@ from penet.survey.cameras.camera import Camera
 from penet.survey.cameras.photos import Matched
 from penet.survey.clouds.occupancy import VOXEL, Occupancy
 from penet.survey.clouds.scan import Scan
+from penet.survey.georeference.reconcile import Reconciled
+from penet.survey.georeference.settings import Georeference
 
 PAIRS, POINTS, LEAST_POINTS = 4, 2500, 120
 PARALLAX = 0.25  # radians between the two rays to a point
@@ -33,6 +35,18 @@ BLANK = 0.2  # grey levels of detail
 ALIKE, CLEARLY = 0.3, 0.08  # a correlation that is no accident, and a difference between two that is none
 LEAST_BEND = 0.002  # of a photo's long side: less distortion moves no box by much
 _Plan = tuple[tuple[int, int], Floats, float]  # two cameras, points that they may share, and how far off those are
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    cameras: list[Camera]  # `matched.cameras` itself, if nothing changed
+    ties: Floats  # the site's, moved with them
+    notes: list[str]
+
+
+def align(matched: Matched, scan: Scan, site: Reconciled, settings: Georeference) -> Aligned:
+    """The cameras, brought onto the cloud."""
+    return Aligned(aligned(matched, scan, settings.height_offset, site.doubt), site.ties, [])
 
 
 def aligned(matched: Matched, scan: Scan, height_offset: float | None, doubt: str | None = None) -> list[Camera]:

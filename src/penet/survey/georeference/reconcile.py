@@ -1,7 +1,7 @@
 """Bringing the cloud and the cameras into one frame in metres, or saying why they do not fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,9 @@ class Reconciled:
     doubt: str | None  # why their heights cannot be compared
     datum_shift: str | None = None  # those that the user accepts
     notes: Sequence[str] = ()
+    photos: Path | None = None  # these three as in `Project`
+    ties: Floats = field(default_factory=lambda: np.zeros((0, 3)))
+    accuracy: float = 0
 
     @property
     def metres(self) -> Frame:
@@ -55,22 +58,41 @@ def open_survey(project: Project, cloud: Path | None, settings: Georeference) ->
     positions = np.array([camera.position for camera in project.cameras])
     wanted = stated if stated.crs else project.exported or own
     frame = wanted.map_at(convert(positions[:1], own, wanted)[0])
-    cameras, doubt = _placed(project.cameras, own, frame.in_metres(), settings)
-    positions = np.array([camera.position for camera in cameras])
-    bounds = np.array([positions.min(0) - SEEN, positions.max(0) + SEEN])
-    return Reconciled(frame, [], bounds, cameras, doubt, settings.datum_shift, project.notes)
+    return _placed(project, own, frame, [], None, settings)
 
 
 def _placed(
-    cameras: list[Camera], own: Frame, metres: Frame, settings: Georeference
-) -> tuple[list[Camera], str | None]:
-    """The cameras in the survey's frame, and any doubt about their heights there."""
+    project: Project, own: Frame, frame: Frame, tiles: list[Tile], bounds: Floats | None, settings: Georeference
+) -> Reconciled:
+    """With the project taken from its `own` frame to the survey's."""
+    cameras = project.cameras
+    metres = frame.in_metres()
     check_datums(cameras[0].position, own, metres, settings.datum_shift, "The cameras are")
     if (offset := settings.height_offset) is None:
         lift, doubt = _between_heights(own.heights, metres, convert(cameras[0].position[None], own, metres)[0])
     else:
         lift, doubt = lambda points: np.add(points, (0, 0, offset)), None
-    return moved(cameras, lambda points: lift(convert(points, own, metres))), doubt
+
+    def place(points: Floats) -> Floats:
+        return lift(convert(points, own, metres))
+
+    cameras = moved(cameras, place)
+    ties = place(project.ties) if len(project.ties) else project.ties
+    if bounds is None:
+        positions = np.array([camera.position for camera in cameras])
+        bounds = np.array([positions.min(0) - SEEN, positions.max(0) + SEEN])
+    return Reconciled(
+        frame,
+        tiles,
+        bounds,
+        cameras,
+        doubt,
+        settings.datum_shift,
+        project.notes,
+        project.photos,
+        ties,
+        project.accuracy,
+    )
 
 
 def reconcile(project: Project, tiles: list[Tile], settings: Georeference) -> Reconciled:
@@ -85,8 +107,7 @@ def reconcile(project: Project, tiles: list[Tile], settings: Georeference) -> Re
         )
     positions = np.array([camera.position for camera in project.cameras])
     _check_nearness(convert(positions, own, metres), bounds, own, tiles[0].frame)
-    cameras, doubt = _placed(project.cameras, own, metres, settings)
-    return Reconciled(frame, tiles, bounds, cameras, doubt, settings.datum_shift, project.notes)
+    return _placed(project, own, frame, tiles, bounds, settings)
 
 
 def _corners(bounds: Floats) -> Floats:
