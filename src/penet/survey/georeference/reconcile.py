@@ -199,3 +199,13 @@ def _datum(heights: CRS) -> str:
     if heights.is_vertical:
         return plain.datum.name if plain.datum else plain.name
     return f"the {plain.ellipsoid.name if plain.ellipsoid else ''} ellipsoid"
+
+
+def posed(site: Reconciled) -> list[Camera]:
+    """The cameras that are exact enough for labels. Tags alone put a box metres off."""
+    if not (cameras := [camera for camera in site.cameras if not camera.guess]):
+        raise UserError(
+            f"The photos in {site.photos} do not match one another, and their tags alone are too rough for labels. "
+            "Give photos that overlap by 60% or more, or the cameras of a photogrammetry project."
+        )
+    return cameras
