@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from penet.core.arrays import Size
 from penet.core.boxes import Boxes
@@ -49,6 +50,9 @@ class LabelSet:
     threshold: float | None = None  # of detections: the score above which they are worth showing
     held_out: HeldOut = ()  # of detections: their detector's
     is_foreign: bool = False  # from another tool's COCO file, whose boxes are of the photos as viewers show them
+    thresholds: dict[str, float] = field(default_factory=dict)  # of detections: by class name, in place of `threshold`
+    provenance: dict[str, Any] = field(default_factory=dict)  # what made the file; see `core.provenance`
+    resolution: float | None = None  # metres a pixel, for the tiles of a map
 
     def digest(self) -> str:
         """Changes when an image's name or any label does."""

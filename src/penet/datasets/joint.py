@@ -54,7 +54,16 @@ def join(sets: list[LabelSet]) -> LabelSet:
         for image in labels.images:
             boxes, ignored = (Boxes(part.xyxy, lookup[part.labels]) for part in (image.boxes, image.ignored))
             images.append(replace(image, id=len(images) + 1, boxes=boxes, ignored=ignored, unlabelled=unlabelled))
-    return LabelSet(with_general_classes(Taxonomy(names, ids, parents, scored_classes)), tuple(images))
+    taxonomy = with_general_classes(Taxonomy(names, ids, parents, scored_classes))
+    return LabelSet(taxonomy, tuple(images), resolution=_resolution(sets))
+
+
+def _resolution(sets: list[LabelSet]) -> float | None:
+    """That of the middling object, among the sets that state one."""
+    known = [labels for labels in sets if labels.resolution]
+    weights = [1 + sum(len(image.boxes) for image in labels.images) for labels in known]
+    values = np.array([labels.resolution for labels in known], float)
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf")) if known else None
 
 
 def with_general_classes(taxonomy: Taxonomy) -> Taxonomy:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveInt, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter
 
 from penet.core.boxes import Boxes, rotated_bounds, sides
 from penet.core.errors import UserError, reading, repeats, some
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
+from penet.core.settings import Share
 from penet.core.taxonomy import Taxonomy
 from penet.core.terminal import console
 
@@ -75,6 +76,12 @@ class _Extras(_Record):
     objects: list[_Place] = []
     threshold: float | None = None
     held_out: tuple[str, ...] | None = None
+    thresholds: dict[str, Share] = {}
+    provenance: dict[str, Any] = {}
+
+
+class _Info(_Record):
+    ground_resolution: PositiveFloat | None = None  # metres a pixel
 
 
 class _File(_Record):
@@ -82,6 +89,7 @@ class _File(_Record):
     categories: list[_Category]
     annotations: list[_Annotation]
     penet: _Extras = _Extras()
+    info: _Info | Any = Field(None, union_mode="left_to_right")  # other tools put anything here
 
 
 def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = (), crowds: Crowds = "ignored") -> LabelSet:
@@ -103,9 +111,18 @@ def read(path: Path, folder: Path | None = None, likely: Sequence[Path] = (), cr
     )
     places = {place.id: (place.x, place.y) for place in file.penet.objects}
     splits = {place.id: place.split for place in file.penet.objects if place.split}
-    held_out = () if file.penet.threshold is None else file.penet.held_out
-    is_foreign = "penet" not in file.model_fields_set
-    return LabelSet(taxonomy, tuple(images), places, splits, file.penet.threshold, held_out, is_foreign)
+    return LabelSet(
+        taxonomy,
+        tuple(images),
+        places,
+        splits,
+        threshold=file.penet.threshold,
+        held_out=() if file.penet.threshold is None else file.penet.held_out,
+        is_foreign="penet" not in file.model_fields_set,
+        thresholds=file.penet.thresholds,
+        provenance=file.penet.provenance,
+        resolution=file.info.ground_resolution if isinstance(file.info, _Info) else None,
+    )
 
 
 def _settle_crowds(path: Path, annotations: list[_Annotation], crowds: Crowds) -> None:
@@ -160,7 +177,7 @@ def to_dict(labels: LabelSet, decimals: int = 2) -> dict[str, Any]:
     taxonomy = labels.taxonomy
     annotations = [record for image in labels.images for record in _annotations(image, taxonomy, decimals)]
     return {
-        "info": {},
+        "info": {"ground_resolution": labels.resolution} if labels.resolution else {},
         "images": [
             {"id": i.id, "file_name": i.name, "width": i.size[0], "height": i.size[1]}
             | _split(i.split)
@@ -186,6 +203,8 @@ def to_file(labels: LabelSet, folder: Path, home: Path) -> dict[str, Any]:
     objects = [{"id": id_, "x": x, "y": y} | _split(labels.splits.get(id_)) for id_, (x, y) in labels.places.items()]
     extras = {"version": FORMAT_VERSION, "image_folders": folders, "objects": objects}
     detector = {} if labels.threshold is None else {"threshold": labels.threshold, "held_out": labels.held_out}
+    optional = {"thresholds": labels.thresholds, "provenance": labels.provenance}
+    extras |= {key: value for key, value in optional.items() if value}
     return {"penet": extras | detector, **to_dict(labels)}
 
 
