@@ -14,6 +14,7 @@ import pyogrio
 import shapely
 
 from penet.core.errors import UserError, reading, require_path, some
+from penet.core.fields import short_name
 from penet.geo.frames import WGS84, Frame, parse_frame
 
 # The names of columns with shapes as WKT, or with east and north. The cloud's own coordinates need no transformation.
@@ -35,14 +36,33 @@ class Layer:
     frame_is_assumed: bool = False  # GeoJSON is WGS 84 by its standard, but may hold a local frame
 
     def column(self, name: str) -> list[Any] | None:
-        """A field in any letter case. Unless there is one, `layer` is the layer's own name."""
+        """A field in any letter case, or by its name in a Shapefile. Failing that, `layer` is the layer's name."""
         own = [self.name] * len(self.places) if name.lower() == "layer" else None
-        return next((values for field, values in self.fields.items() if field.lower() == name.lower()), own)
+        fields = {field.lower(): values for field, values in reversed(self.fields.items())}
+        return fields.get(name.lower(), fields.get(short_name(name.lower()), own))
 
 
-def read_layers(path: Path, wanted: str | None = None) -> list[Layer]:
+def identifier(value: Any) -> int | str | None:
+    """A whole number or text, however the file's format typed it. None if empty."""
+    text = "" if value is None or (isinstance(value, float) and np.isnan(value)) else str(value).strip()
+    whole = re.fullmatch(r"(0|[1-9]\d*)(\.0)?", text)
+    return int(whole[1]) if whole else text or None
+
+
+def as_area(shape: Any) -> Any:
+    """The valid polygons that a shape stands for, or None. CAD draws an outline as a closed line."""
+    if shape is None or not np.isfinite(shapely.get_coordinates(shape)).all():
+        return None
+    parts = shapely.get_parts(shapely.get_parts(shape))
+    closed = [shapely.Polygon(part.coords) for part in parts[shapely.is_closed(parts)] if len(part.coords) > 3]
+    polygons = [*closed, *parts[shapely.get_dimensions(parts) == 2]]
+    area = shapely.union_all(shapely.make_valid(np.array(polygons, object), method="structure", keep_collapsed=False))
+    return area if area.area else None
+
+
+def read_layers(path: Path, wanted: str | None = None, setting: str = "objects") -> list[Layer]:
     """Every layer that holds something, or those that `wanted` names between commas."""
-    require_path(path, "objects")
+    require_path(path, setting)
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return [_table(path)]
     with reading(path, "a vector layer", RuntimeError, shapely.errors.ShapelyError), warnings.catch_warnings():
@@ -65,6 +85,8 @@ def _layer(path: Path, name: str) -> Layer:
     if info["driver"] == "GeoJSON" and len(json.loads(path.read_bytes()).get("features", ())) > len(numbers):
         raise ValueError('some of its features lack "type": "Feature"')  # GDAL skips those without a word
     fields = {field: column.tolist() for field, column in zip(meta["fields"], columns, strict=True)}
+    if info["driver"] == "LIBKML" and "id2" in fields:  # GDAL's own `id` is that of the XML element
+        fields["id"] = fields.pop("id2")
     if info["fid_column"]:  # a GeoPackage's key may be the marks' id
         fields.setdefault(info["fid_column"], numbers.tolist())
     places = [f"feature {number} of {name}" for number in range(1, len(numbers) + 1)]
