@@ -72,6 +72,8 @@ class Raster:
         self._dataset = dataset
         self.size: Size = dataset.width, dataset.height
         self.crs: str | None = crs.to_wkt() if crs else None
+        self.bands: int = dataset.count
+        self.unit: str | None = dataset.units[0]  # of the first band's values
         # (2, 3): from pixel-edge coordinates to the map's. None if it is no map.
         self.transform: Floats | None = None
         if not dataset.transform.is_identity:
@@ -86,6 +88,11 @@ class Raster:
         """A window or all of it, reduced to `size` if given: RGB, and where there is data."""
         values, present = self._values(xyxy or (0, 0, *self.size), size)
         return to_rgb(values, self._levels, present), present
+
+    def band(self, xyxy: Sequence[int], size: Size | None = None) -> Floats:
+        """The first band's own values in a window, with its scale and offset. NaN where there is no data."""
+        values = self._dataset.read(1, masked=True, out_dtype=float, **_where(xyxy, size))
+        return np.asarray(values.filled(np.nan) * self._dataset.scales[0] + self._dataset.offsets[0])
 
     @cached_property
     def _levels(self) -> Levels:
@@ -103,15 +110,21 @@ class Raster:
         return np.array([colour[:3] for _, colour in sorted(self._dataset.colormap(1).items())], np.uint8)
 
     def _values(self, xyxy: Sequence[int], size: Size | None) -> tuple[NDArray[Any], Mask]:
-        x1, y1, x2, y2 = xyxy
-        where = {"window": Window(x1, y1, x2 - x1, y2 - y1), "out_shape": size and size[::-1]}
+        where = _where(xyxy, size)
         values = np.moveaxis(self._dataset.read(self._bands, **where), 0, -1)
         present = np.ones(values.shape[:2], bool)
         if not {MaskFlags.all_valid, MaskFlags.alpha} & set(self._dataset.mask_flag_enums[0]):
             present = self._dataset.read_masks(self._bands, **where).any(0)
+        if values.dtype.kind == "f":  # often with no tag to say so
+            present &= ~np.isnan(values).all(2)
         for band in self._alphas:  # GDAL's own mask follows alpha only in files of two or four bands
             present &= self._dataset.read(band, **where) > 0
         return values if self._palette is None else self._palette.take(values[..., 0], 0, mode="clip"), present
+
+
+def _where(xyxy: Sequence[int], size: Size | None) -> dict[str, Any]:
+    x1, y1, x2, y2 = xyxy
+    return {"window": Window(x1, y1, x2 - x1, y2 - y1), "out_shape": size and size[::-1]}
 
 
 def _colour_bands(dataset: Any, bands: list[int]) -> list[int]:
