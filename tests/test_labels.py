@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 
 from penet.formats import coco
 from penet.survey import clouds
-from penet.survey.labelling import pipeline
+from penet.survey.labelling import search
 from penet.survey.labelling.comparison import match
 
 
@@ -70,8 +70,8 @@ def test_moving_one_mark_redoes_one_object_without_reading_the_cloud(
         (tmp_path / "marks.geojson").write_text(json.dumps(marks))
         return survey_settings(objects=tmp_path / "marks.geojson")
 
-    found, find, read = [], pipeline.find, clouds.read_blocks
-    monkeypatch.setattr(pipeline, "find", lambda request, *rest: found.append(request.mark.id) or find(request, *rest))
+    found, find, read = [], search.find, clouds.read_blocks
+    monkeypatch.setattr(search, "find", lambda request, *rest: found.append(request.mark.id) or find(request, *rest))
     monkeypatch.setattr(clouds, "read_blocks", lambda *a: found.append("read") or read(*a))
     penet("labels", *marks_moved_by(0.4), out=tmp_path / "out")
     assert found == [1]

@@ -6,6 +6,7 @@ from pathlib import Path
 from penet.core.errors import UserError
 from penet.core.files import write_json, write_text
 from penet.core.output import OutputFolder
+from penet.core.provenance import provenance, write_provenance
 from penet.core.settings import Share, UserPath
 from penet.core.terminal import console, print_table
 from penet.survey.labelling.settings import Survey
@@ -35,8 +36,11 @@ def run(settings: Settings, out: OutputFolder) -> None:
     rows = [
         {"cloud": cloud, "class": name, **row} for cloud, classes in results.items() for name, row in classes.items()
     ]
+    record = provenance("compare-labels", settings)
     with out.updating() as scratch:
-        write_json(scratch / "metrics.json", {"threshold": settings.threshold, "clouds": results}, indent=2)
+        write_provenance(scratch, record)
+        metrics = {"threshold": settings.threshold, "clouds": results, "provenance": record}
+        write_json(scratch / "metrics.json", metrics, indent=2)
         write_text(
             scratch / "under_threshold.csv", table(reports.weak_rows(matches, settings.threshold), reports.COLUMNS)
         )

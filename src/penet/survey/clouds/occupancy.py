@@ -128,6 +128,19 @@ class Occupancy:
         filled = (bricks.masks[:, None] & _bit(np.arange(64))) != 0
         return np.asarray(bricks.corners() + (filled @ _PLACES / filled.sum(1)[:, None] + 0.5) * VOXEL)
 
+    def level_near(self, place: Floats) -> float:
+        """Roughly that of the ground where the cloud comes nearest to a place x, y."""
+        corners = self._floor
+        distances = np.hypot(*(corners[:, :2] - place).T)
+        return float(np.quantile(corners[distances <= distances.min() + 5, 2], 0.3)) + 0.5
+
+    @cached_property
+    def _floor(self) -> Floats:
+        """The corners of some of the bricks that have none below them."""
+        solid = self.solid() or self
+        lowest = np.flatnonzero(np.diff(solid.keys >> _SHIFTS[1], prepend=-1))
+        return solid[lowest[:: 1 + len(lowest) // 200_000]].corners()
+
     def holds(self, points: Floats) -> Mask:
         fixed = fixed_point(points, self.origin)
         held = self._sieve.take(_sieve_index(fixed >> FRACTION))

@@ -5,9 +5,9 @@ import shapely
 
 from penet.core.arrays import Floats, Mask
 from penet.survey.clouds.voxels import cubes, tree_of
-from penet.survey.isolation import compact, slender
+from penet.survey.isolation import compact, slender, surfaces
 from penet.survey.isolation.raised import Raised, raised_at
-from penet.survey.isolation.sites import Isolated, NotFound, Site, within
+from penet.survey.isolation.sites import Flat, Isolated, NotFound, Site, within
 
 MARK_ERROR = 1.0  # metres by which a point may miss its mast
 MAST_RADIUS = 0.4
@@ -18,7 +18,15 @@ LEAST_COVER = 0.3  # of its polygon that a compact object covers
 
 
 def isolate(site: Site) -> Isolated:
-    return (_at_point if isinstance(site.shape, shapely.Point) else _in_polygon)(raised_at(site), site)
+    is_point = isinstance(site.shape, shapely.Point)
+    if not is_point and surfaces.plane_under(site) is not None:
+        raise Flat("nothing stands at the mark")
+    try:
+        return (_at_point if is_point else _in_polygon)(raised_at(site), site)
+    except NotFound as error:
+        if surfaces.has_hole(site):
+            raise NotFound(surfaces.HOLE) from None
+        raise (NotFound if is_point else Flat)(*error.args) from None
 
 
 def _at_point(raised: Raised, site: Site) -> Isolated:
@@ -30,9 +38,9 @@ def _at_point(raised: Raised, site: Site) -> Isolated:
     mast = _find_mast(raised, np.array(site.shape.coords[0]))
     # The rim of a bulky thing is thin too, but no higher than the thing itself.
     solid = _run(raised.heights[raised.bulky & (away < MAST_RADIUS)])
-    on_solid = len(solid) and solid[0] <= 2.5 and raised.heights[mast].max(initial=0) < solid[-1] + LEVEL
+    on_solid = len(solid) and raised.heights[mast].max(initial=0) < solid[-1] + LEVEL
     clear = raised.heights[mast & ~raised.bulky]
-    if len(_levels(clear)) * LEVEL >= LEAST_MAST and not (on_solid and solid[-1] < 5):
+    if len(_levels(clear)) * LEVEL >= LEAST_MAST and not on_solid:
         return slender.structure(raised, site, mast)
     return _compact(raised, site, away < max(0.6, raised.link))
 

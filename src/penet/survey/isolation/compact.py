@@ -5,13 +5,19 @@ import shapely
 
 from penet.core.arrays import Floats, Mask
 from penet.survey.clouds.voxels import cubes, tree_of
+from penet.survey.isolation import surfaces
 from penet.survey.isolation.finishing import finished
 from penet.survey.isolation.links import Links
 from penet.survey.isolation.raised import Raised
-from penet.survey.isolation.sites import Isolated, Site, enough, within
+from penet.survey.isolation.sites import Isolated, NotFound, Site, enough, within
 
 # Shares of its height above which an object may be clear of the kerbs, hedges and haze that join it to the next.
 UPPER = (0.55, 0.7, 0.85)
+OVERHEAD = 2.5  # metres
+TUFT = 0.5
+# Shares of its place, holes included, that the cloud shows:
+REMNANT = 0.25
+WHOLE = 0.75
 
 
 def body(raised: Raised, site: Site, middle: Mask, top: float) -> Isolated:
@@ -33,7 +39,26 @@ def body(raised: Raised, site: Site, middle: Mask, top: float) -> Isolated:
     own &= allowed
     links = Links(raised.points, raised.link)
     reach = np.minimum(links.distances(upper & ~own), max(1.2 * top, 2 * raised.link))
-    return finished(raised[allowed & (links.distances(own) <= reach)], site, touched=merged)
+    found = raised[allowed & (links.distances(own) <= reach)]
+    enough(found.points, "nothing stands at the mark")
+    if not is_point and _is_stray(found, site, merged):
+        raise NotFound("nothing stands at the mark")
+    shown = surfaces.share_shown(site, found.points)
+    if shown < REMNANT:
+        raise NotFound(surfaces.HOLE)
+    doubts = {
+        "touches vegetation or a neighbour": 1 - 0.6 * merged if merged > 0.1 else 1,
+        "the cloud has holes in it": shown if shown < WHOLE else 1,
+    }
+    return finished(found, site, doubts)
+
+
+def _is_stray(found: Raised, site: Site, merged: float) -> bool:
+    """Whether it is only what passes over a polygon, such as a crown or a wire, or a tuft of grass in it."""
+    is_slight = len(cubes(found.points[:, :2], found.link)[0]) * found.link**2 < 0.25 * site.shape.area
+    if found.heights.min() > OVERHEAD:
+        return is_slight or merged > 0.6
+    return is_slight and found.heights.max() < TUFT
 
 
 def _parts_at(raised: Raised, among: Mask, middle: Mask) -> Mask:

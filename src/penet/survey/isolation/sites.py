@@ -16,6 +16,10 @@ class NotFound(Exception):
     """There is no object at this mark. The message says why."""
 
 
+class Flat(NotFound):
+    """The cloud shows an unbroken surface in the mark's polygon, with nothing on it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Site:
     points: Floats
@@ -28,9 +32,7 @@ class Site:
 @dataclass(frozen=True, eq=False)
 class Isolated:
     points: Floats
-    touched: float = 0  # how much of it is joined to vegetation or another body, from 0 to 1
-    cut: bool = False  # it goes on beyond the area
-    gap: float = 0  # metres of its height that have no points, at the longest
+    doubts: dict[str, float] = field(default_factory=dict)  # reasons, and the factors by which they lower its quality
 
 
 def enough(points: Floats, cause: str) -> Floats:

@@ -50,7 +50,7 @@ def structure(raised: Raised, site: Site, core: Mask) -> Isolated:
         wires.attachments(found.points, lines, tube + link / 2),
         wires.attachments(head, lines, ARM, tube + link / 2),
     ]
-    return finished(found, site, np.vstack(tips), touched)
+    return finished(found, site, {"touches vegetation": 1 - 0.6 * touched if touched > 0.1 else 1}, np.vstack(tips))
 
 
 def _share_of_height(heights: Floats, part: Mask, whole: Mask) -> float:

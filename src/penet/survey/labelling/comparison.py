@@ -27,11 +27,15 @@ class Match:
 
 
 def match(reference: LabelSet, labels: LabelSet) -> list[Match]:
-    """Each reference box that counts, with the box of the same object in the same photo, be it a label or ignored."""
+    """Each reference box that counts, with the box of the same object in the same photo, be it a label or ignored.
+
+    A region that only guesses at its object, and so has no visible share, is no box.
+    """
     made = {
         (image.name, id_): xyxy
         for image in labels.images
-        for id_, xyxy in zip(image.objects, image.regions.xyxy, strict=True)
+        for id_, xyxy, (_, visible) in zip(image.objects, image.regions.xyxy, image.shares, strict=True)
+        if visible
     }
     return [
         Match(image, id_, reference.taxonomy.names[label], xyxy, made.get((image.name, id_)))

@@ -3,7 +3,7 @@
 import io
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import shapely
@@ -16,22 +16,22 @@ from penet.survey.clouds.scan import Scan
 from penet.survey.clouds.voxels import thinned, tree_of
 from penet.survey.isolation import auto, paper
 from penet.survey.isolation.ground import plan_density
-from penet.survey.isolation.sites import MARGIN, Isolated, NotFound, Site, enough, within
+from penet.survey.isolation.sites import MARGIN, Flat, Isolated, NotFound, Site, enough, within
 from penet.survey.labelling.marks import Mark
 from penet.survey.labelling.views import samples_of, view_of
 
 TOWER, ARMS = 20.0, 0.3  # metres; the arms of anything higher are sought this share of its height from the mark
 SHOWN = 6000  # of the points that were removed, for the report
+Made = Literal["cloud", "edited", "flat", "raised"]
 
 
 @dataclass(frozen=True)
 class Facts:
     problem: str | None = None  # why there is no object
     density: float = 0  # of the cloud around it, in points a square metre
-    touched: float = 0
-    cut: bool = False
-    gap: float = 0
-    edited: bool = False
+    made: Made = "cloud"
+    doubts: dict[str, float] = field(default_factory=dict)  # as in `Isolated`
+    is_bare: bool = False  # the cloud shows an unbroken surface in its polygon, with nothing on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,7 @@ class Finding:
     removed: Floats  # the same for a sample of the others
     anchor: Floats
     views: Floats = field(default_factory=lambda: np.zeros((0, 7)))  # camera, xyxy, share in frame, visible share
+    region: Floats = field(default_factory=lambda: np.zeros((0, 3)))  # with no labels: the space that is ignored
 
     @property
     def points(self) -> Floats:
@@ -49,14 +50,14 @@ class Finding:
     def to_bytes(self) -> bytes:
         content = io.BytesIO()
         content.write(json.dumps(asdict(self.facts)).encode() + b"\n")
-        for array in (self.offsets, self.removed, self.anchor, self.views):
+        for array in (self.offsets, self.removed, self.anchor, self.views, self.region):
             np.save(content, array)
         return content.getvalue()
 
     @classmethod
     def from_bytes(cls, saved: bytes) -> Finding:
         content = io.BytesIO(saved)
-        return cls(Facts(**json.loads(content.readline())), *(np.load(content) for _ in range(4)))
+        return cls(Facts(**json.loads(content.readline())), *(np.load(content) for _ in range(5)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,23 +90,29 @@ def search_area(mark: Mark, radius: float, space: Occupancy | None = None) -> An
     return mark.shape.buffer(radius)
 
 
-def find(request: Request, method: str, scan: Scan, flight: Flight) -> Finding:
+def site_of(request: Request, scan: Scan) -> Site:
     points, ground = scan.points_in(np.array(request.surroundings.bounds))
     near = within(request.surroundings, points)
-    points, ground = points.T.compress(near, 1).T, ground[near]
+    classed = ground[near] if ground.any() else None
+    return Site(points.T.compress(near, 1).T, request.mark.shape, request.area, classed, request.neighbours)
+
+
+def find(request: Request, method: str, scan: Scan, flight: Flight) -> Finding:
+    site = site_of(request, scan)
+    points = site.points
     anchor = np.r_[request.mark.shape.centroid.coords[0], np.median(points[::50, 2]) if len(points) else 0].round()
     density = plan_density(points) if len(points) else 0
     try:
         if request.edited is None:
             enough(points, "the cloud has no points here")
-            site = Site(points, request.mark.shape, request.area, ground if ground.any() else None, request.neighbours)
             found = (auto if method == "auto" else paper).isolate(site)
         else:
             found = Isolated(enough(request.edited, "its edited file has too few points"))
     except NotFound as error:
-        return Finding(Facts(str(error), density), np.zeros((0, 3)), _removed(points, points[:0], anchor), anchor)
-    facts = Facts(None, density, float(found.touched), bool(found.cut), found.gap, request.edited is not None)
-    views = _views(found.points, flight, scan.space if method == "auto" else None, density)
+        facts = Facts(str(error), density, is_bare=isinstance(error, Flat))
+        return Finding(facts, np.zeros((0, 3)), _removed(points, points[:0], anchor), anchor)
+    facts = Facts(None, density, "cloud" if request.edited is None else "edited", found.doubts)
+    views = views_of(found.points, flight, scan.space if method == "auto" else None, density)
     return Finding(
         facts, (found.points - anchor).astype(np.float32), _removed(points, found.points, anchor), anchor, views
     )
@@ -124,7 +131,7 @@ def sight_of(even: Floats, points: Floats, eyes: Floats, space: Occupancy, densi
     return Sight(space, np.vstack([even, thinned(points, 0.2)]), eyes, 1.6 / max(density, 1) ** 0.5)
 
 
-def _views(points: Floats, flight: Flight, space: Occupancy | None, density: float) -> Floats:
+def views_of(points: Floats, flight: Flight, space: Occupancy | None, density: float) -> Floats:
     even, outline = samples_of(points)
     facing = flight.facing(outline)
     sight = None if space is None else sight_of(even, points, flight.positions[facing], space, density)

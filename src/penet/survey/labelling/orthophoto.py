@@ -15,6 +15,7 @@ from penet.core.rasters import open_raster
 from penet.core.terminal import track
 from penet.detection.chips import grid
 from penet.geo.frames import Frame, convert, parse_frame
+from penet.geo.maps import MapGrid
 from penet.survey.labelling.finding import sight_of
 from penet.survey.labelling.pipeline import Labelling, Outcome
 from penet.survey.labelling.views import SIGHT_LINES, View, label_photo, samples_of
@@ -31,8 +32,9 @@ def label_tiles(labelling: Labelling, path: Path, side: int, folder: Path) -> La
             raise UserError(f"orthophoto={path} is no map. It needs a georeference or a world file.")
         windows = grid(raster.size, side, int(OVERLAP * side))
         frame = parse_frame(raster.crs, str(path))
+        resolution = MapGrid(raster.size, raster.transform, frame if frame.is_stated else labelling.frame).resolution
         views = defaultdict(list)
-        for outcome in (outcome for outcome in labelling.outcomes if outcome.quality):
+        for outcome in labelling.outcomes:
             for index, view in _views(outcome, labelling, frame, raster.transform, windows).items():
                 views[index].append(view)
         images: list[LabelledImage] = []
@@ -43,17 +45,18 @@ def label_tiles(labelling: Labelling, path: Path, side: int, folder: Path) -> La
             shown = [replace(view, in_frame=view.in_frame * _share(present, view.xyxy)) for view in views[index]]
             shown = [view for view in shown if view.in_frame]
             image = label_photo(len(images) + 1, f"{x1:06d}_{y1:06d}.jpg", folder, (x2 - x1, y2 - y1), shown)
-            if image.objects:
+            if any(visible for _, visible in image.shares):
                 Image.fromarray(pixels).save(image.path, quality=95)
                 images.append(image)
     if not images:
         raise UserError(f"orthophoto={path} shows none of the objects. Check its area and its CRS.")
-    return replace(labelling.labels, images=tuple(images))
+    return replace(labelling.labels, images=tuple(images), resolution=resolution)
 
 
 def _views(outcome: Outcome, labelling: Labelling, frame: Frame, transform: Floats, windows: Floats) -> dict[int, View]:
     """By tile. An orthophoto that names no CRS shares the cloud's."""
-    points = outcome.finding.points
+    is_guess = len(outcome.finding.region) > 0
+    points = outcome.finding.region if is_guess else outcome.finding.points
     even, outline = samples_of(points)
     placed = convert(outline, labelling.frame.in_metres(), frame if frame.is_stated else labelling.frame)
     pixels = (placed[:, :2] - transform[:, 2]) @ np.linalg.inv(transform[:, :2]).T
@@ -66,8 +69,8 @@ def _views(outcome: Outcome, labelling: Labelling, frame: Frame, transform: Floa
         xyxy = np.clip(bounds(pixels), np.tile(window[:2], 2), np.tile(window[2:], 2)) - np.tile(window[:2], 2)
         if inside.any() and areas(xyxy) >= 1:
             targets = even[inside][:SIGHT_LINES]
-            visible = float(sight.clear(targets + SKY, targets).mean())
-            views[index] = View(outcome.mark.id, label, xyxy, float(inside.mean()), visible)
+            visible = 0 if is_guess else float(sight.clear(targets + SKY, targets).mean())
+            views[index] = View(outcome.mark.id, label, xyxy, float(inside.mean()), visible, is_guess)
     return views
 
 

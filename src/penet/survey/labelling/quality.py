@@ -13,7 +13,6 @@ from penet.survey.labelling.marks import Mark
 
 CHECK = 0.8  # objects that score less are worth a look
 ENOUGH_POINTS = 80
-LONGEST_GAP = 2.0  # metres
 LEAST_CLASS = 4  # objects, for a class to have a usual size
 USUAL = 1.35  # the ratio to that size which is always accepted; more in a class whose sizes vary
 SAME_OBJECT = 0.3  # metres between the middles, or the marks, of two objects that are one
@@ -60,10 +59,6 @@ def _size(finding: Finding) -> tuple[float, float]:
 def _own_faults(finding: Finding) -> dict[str, float]:
     """Each reason, with the factor by which it lowers the score."""
     facts, count = finding.facts, len(finding.offsets)
-    checks = {
-        f"few points: {count}": 0.3 + 0.45 * count / ENOUGH_POINTS if count < ENOUGH_POINTS else 1,
-        "touches vegetation or a neighbour": 1 - 0.6 * facts.touched if facts.touched > 0.1 else 1,
-        "may go on beyond radius=": 0.6 if facts.cut else 1,
-        f"no points along {facts.gap:.1f} m of its height": 0.75 if facts.gap > LONGEST_GAP else 1,
-    }
-    return {reason: factor for reason, factor in checks.items() if factor < 1}
+    if count < ENOUGH_POINTS and facts.made in ("cloud", "edited"):
+        return {f"few points: {count}": 0.3 + 0.45 * count / ENOUGH_POINTS} | facts.doubts
+    return dict(facts.doubts)

@@ -26,6 +26,7 @@ class View:
     xyxy: Floats  # of the whole object, hidden parts included, cut at the frame
     in_frame: float
     visible: float
+    is_guess: bool = False  # of where an object may be that the cloud lacks: never more than an ignored region
 
 
 def box_in_frame(camera: Camera, pixels: Floats) -> Floats | None:
@@ -57,7 +58,7 @@ def samples_of(points: Floats) -> tuple[Floats, Floats]:
 
 
 def label_photo(number: int, name: str, folder: Path, size: Size, views: list[View]) -> LabelledImage:
-    views = [view for view in views if view.visible >= HIDDEN]
+    views = [view for view in views if view.visible >= HIDDEN or view.is_guess]
     clear = [view for view in views if min(view.in_frame, view.visible) >= LEAST_SHARE]
     faint = [view for view in views if min(view.in_frame, view.visible) < LEAST_SHARE]
     return LabelledImage(

@@ -34,7 +34,7 @@ _TRUTH_DENSITY = 400  # points a square metre from which the true boxes are take
 def write_survey(settings: Simulation, folder: Path) -> LabelSet:
     """Write images/, params/, cloud.laz, objects.geojson and truth.json into the empty `folder`."""
     scene_rng, flight_rng, photo_rng, cloud_rng = np.random.default_rng(settings.seed).spawn(4)
-    scene = build_scene(settings.length, scene_rng, settings.cluttered)
+    scene = build_scene(settings.length, scene_rng, settings.cluttered, settings.lamps)
     cameras = plan_flight(scene, settings.width, settings.step, flight_rng)
     placed = [replace(camera, position=camera.position + ORIGIN) for camera in cameras]
     pix4d.write(folder / "params", "simulated", placed, ORIGIN, FRAME.to_wkt("WKT1_GDAL"))

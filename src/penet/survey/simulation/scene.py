@@ -14,6 +14,8 @@ TRACKS = (-2.2, 2.2)  # y of each track's middle
 SPAN = 30.0  # between supports
 WIRE_HEIGHTS = (5.6, 6.9)  # contact wire and messenger
 HALF_WIDTH = 26.0  # of the strip that has vegetation and a cloud
+STREET = 19.0  # y of the row of lamps
+UP = np.array([0.0, 0, 1])
 CLUTTER = -1  # the owner of rods that belong to no asset
 
 
@@ -52,7 +54,7 @@ class Scene:
         return np.asarray(start[rod] + axis[rod] * rng.random((len(rod), 1)) + outward)
 
 
-def build_scene(length: float, rng: np.random.Generator, cluttered: bool = False) -> Scene:
+def build_scene(length: float, rng: np.random.Generator, cluttered: bool = False, lamps: bool = False) -> Scene:
     builder = _Builder(rng)
     stations = np.arange(SPAN / 2, length, SPAN)
     for number, x in enumerate(stations):
@@ -61,6 +63,8 @@ def build_scene(length: float, rng: np.random.Generator, cluttered: bool = False
         else:
             for side in (-1, 1):
                 builder.pole(x + side * rng.uniform(3, 7), side)
+    if lamps:
+        builder.street(length)
     if cluttered:
         builder.catenary(length)
         builder.growth()
@@ -117,6 +121,66 @@ class _Builder:
         self.assets.append(
             Asset("gate", shapely.box(x - 0.8, left - 0.7, x + 0.8, right + 0.7), (x, (left + right) / 2))
         )
+
+    def street(self, length: float) -> None:
+        """Lamps, signal masts and utility poles in turn. Cables hang between the utility poles."""
+        rng, held = self.rng, []
+        for number, x in enumerate(np.arange(8, length, SPAN / 2)):
+            foot = np.array([x + rng.uniform(-2, 2), STREET + rng.uniform(-1, 1), 0])
+            turn = rng.normal(-np.pi / 2, 0.4)
+            out = np.array([np.cos(turn), np.sin(turn), 0])
+            axis = np.array([*rng.normal(0, 0.015, 2), 1])
+            self.assets.append(Asset("pole", shapely.Point(rng.normal(foot[:2], 0.12)), (foot[0], foot[1])))
+            if number % 3 == 0:
+                self.lamp(foot, axis, out)
+            elif number % 3 == 1:
+                self.signal(foot, axis, out)
+            else:
+                held.append(self.utility_pole(foot, axis, out))
+        along = np.linspace(0, 1, 13)[:, None]
+        for here, there in pairwise([held[0] - (45, 0, 0), *held, held[-1] + (45, 0, 0)] if held else []):
+            for start, end in zip(here, there, strict=True):
+                for ends in pairwise(start + along * (end - start) - along * (1 - along) * (0, 0, 2.4)):
+                    self.rod(*ends, 0.012, np.array([55.0, 50, 48]))
+
+    def part(self, start: Floats, end: Floats, radius: float) -> None:
+        """Of the newest asset."""
+        self.rod(start, end, radius, np.array([165.0, 170, 178]), len(self.assets) - 1)
+
+    def lamp_arm(self, root: Floats, out: Floats) -> None:
+        """It curves up and out, and ends in a lantern."""
+        reach, rise = self.rng.uniform((1.2, 0.3), (3.6, 1.3))
+        joints = [root + reach * share * out + rise * (1 - (1 - share) ** 2) * UP for share in np.linspace(0, 1, 5)]
+        for ends in pairwise(joints):
+            self.part(*ends, 0.04)
+        self.part(joints[-1], joints[-1] + 0.6 * out, 0.13)
+
+    def lamp(self, foot: Floats, axis: Floats, out: Floats) -> None:
+        top = foot + self.rng.uniform(6, 10) * axis
+        self.part(foot, top, self.rng.uniform(0.07, 0.11))
+        for side in (1, -1)[: 1 + (self.rng.random() < 0.3)]:
+            self.lamp_arm(top, side * out)
+
+    def signal(self, foot: Floats, axis: Floats, out: Floats) -> None:
+        """A long arm with heads hung from it. Some masts have a second, at a right angle."""
+        height = self.rng.uniform(6, 7)
+        self.part(foot, foot + height * axis, 0.14)
+        for direction in (out, np.cross(out, UP))[: 1 + (self.rng.random() < 0.3)]:
+            root, reach = foot + (height - 0.5) * axis, self.rng.uniform(4.5, 10)
+            arm = reach * (direction + self.rng.uniform(0, 0.06) * UP)
+            self.part(root, root + arm, 0.07)
+            for share in (0.55, 0.97):
+                self.part(root + share * arm + 0.1 * UP, root + share * arm - 0.9 * UP, 0.16)
+
+    def utility_pole(self, foot: Floats, axis: Floats, out: Floats) -> Floats:
+        """With a cross-arm, and on some a lamp. Returns the places that hold cables."""
+        height, half = self.rng.uniform((9, 0.9), (12, 1.4))
+        self.part(foot, foot + height * axis, 0.14)
+        tips = foot + (height - 0.3) * axis + np.outer((-half, half), (0, 1, 0))
+        self.part(*tips, 0.06)
+        if self.rng.random() < 0.6:
+            self.lamp_arm(foot + 7 * axis, out)
+        return np.vstack([tips, foot + 6 * axis + (0, 0.16, 0)])
 
     def wires(self, length: float) -> None:
         for track, height in product(TRACKS, WIRE_HEIGHTS):

@@ -16,4 +16,5 @@ class Simulation(Frozen):
     width: Annotated[int, Field(ge=192, le=8192)]
     density: Annotated[float, Field(ge=5, le=1000)]
     cluttered: bool
+    lamps: bool
     noise: Annotated[float, Field(ge=0, le=0.5)]
