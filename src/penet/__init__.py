@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from penet.core.boxes import Boxes
     from penet.core.errors import UserError
     from penet.detection.recipe import Recipe
+    from penet.inference.detections import Detections
     from penet.inference.detector import Detector
 
-__all__ = ["Boxes", "Detector", "Recipe", "UserError", "run"]
+__all__ = ["Boxes", "Detections", "Detector", "Recipe", "UserError", "run"]
 # So that `penet --help` need not wait for numpy.
 __getattr__ = lazy_names(
     __name__,
@@ -21,6 +22,7 @@ __getattr__ = lazy_names(
         "core.boxes": ["Boxes"],
         "core.errors": ["UserError"],
         "detection.recipe": ["Recipe"],
+        "inference.detections": ["Detections"],
         "inference.detector": ["Detector"],
     },
 )

@@ -48,11 +48,17 @@ def script() -> NoReturn:
 
 
 def run(*words: str, **settings: object) -> Path:
-    """A command from Python, as in `run("train", "fpen", "data.root=VisDrone", minutes=5)`. Returns its folder."""
-    return dispatch([*words, *(f"{key}={value}" for key, value in settings.items())]) or Path()
+    """A command from Python, as in `run("train", "fpen", "data.root=VisDrone", minutes=5)`. Returns its folder.
+
+    A setting that holds several things takes a list, and `show_score` a dictionary by class.
+    """
+    from penet.core.settings import as_text
+
+    given = [f"{key}={as_text(value)}" for key, value in settings.items()]
+    return dispatch([*map(str, words), *given], from_python=True) or Path()
 
 
-def dispatch(arguments: list[str]) -> Path | None:
+def dispatch(arguments: list[str], from_python: bool = False) -> Path | None:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(usage.overview())
         return None
@@ -65,7 +71,7 @@ def dispatch(arguments: list[str]) -> Path | None:
 
     from penet import config  # not before: --help needs none of its libraries
     from penet.core.launch import Launch
-    from penet.core.settings import validate
+    from penet.core.settings import IN_COMMAND, validate
 
     overrides = [word for word in rest if word != "--print-config"]
     if command == "train":
@@ -73,16 +79,17 @@ def dispatch(arguments: list[str]) -> Path | None:
     if command in usage.PASSING_ON:
         own = config.compose(command, [])
         others = [word for word in overrides if "=" in word and word.partition("=")[0] not in own]
-        values = config.compose(command, [word for word in overrides if word not in others])
+        values = config.compose(command, [word for word in overrides if word not in others], from_python)
         values |= {"others": others} if others else {}
     else:
-        values = config.compose(command, overrides)
+        values = config.compose(command, overrides, from_python)
     if "--print-config" in rest:
         print(config.to_yaml(config.typed(values)), end="")
         return None
     module = importlib.import_module(f"penet.commands.{command.replace('-', '_')}")
-    settings = validate(module.Settings, values)
-    name = f"train {settings.network}" if command == "train" else command
-    with Launch.detect(command).claim(settings.out, name) as out:
-        module.run(settings, out)
+    with IN_COMMAND.set(True):
+        settings = validate(module.Settings, values)
+        name = f"train {settings.network}" if command == "train" else command
+        with Launch.detect(command).claim(settings.out, name) as out:
+            module.run(settings, out)
     return out.path if out.path.exists() else None

@@ -1,6 +1,5 @@
 """From `key=value` words to a command's settings. Only the command line uses Hydra."""
 
-import difflib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,11 +14,12 @@ from omegaconf import OmegaConf
 from penet import usage
 from penet.conf import CONF
 from penet.core.errors import UserError
+from penet.core.settings import unknown_setting
 
 _MAY_BE_EMPTY = ("formats", "note")
 
 
-def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
+def compose(command: str, overrides: Sequence[str], from_python: bool = False) -> dict[str, Any]:
     """Hydra picks the groups. Values bypass its grammar, in which the commas and brackets of a path mean something."""
     given = dict(map(_split, overrides))
     choices = [_choice(group, given.pop(group)) for group in usage.groups(command) if group in given]
@@ -28,11 +28,11 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     slots = _slots(values)
     for key, text in given.items():
         if key not in slots:
-            close = difflib.get_close_matches(key, [*slots, *usage.groups(command)], 1)
-            hint = f"Did you mean {close[0]}? " if close else ""
-            raise UserError(f"{key} is not a setting here. {hint}`penet {command} --help` lists them.")
+            asking = f'penet.run("{command}", "--help")' if from_python else f"`penet {command} --help`"
+            raise unknown_setting(key, [*slots, *usage.groups(command)], f"{asking} lists them.")
         if not text.strip() and key not in _MAY_BE_EMPTY:  # most often a shell variable that is not set
-            raise UserError(f"{key}= is empty. Give it a value, write {key}=null to clear it, or leave it out.")
+            nothing = "None" if from_python else "null"
+            raise UserError(f"{key}= is empty. Give it a value, write {key}={nothing} to clear it, or leave it out.")
         slots[key][key.rpartition(".")[2]] = None if text in ("", "null", "None") else text
     return dict(values)
 

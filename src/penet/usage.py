@@ -49,4 +49,8 @@ def _text(name: str) -> str:
 
 
 def _settings(text: str, prefix: str) -> list[str]:
-    return [f"  {f'{prefix}{key}={value}':<34} {note}" for key, value, note in _SETTING.findall(text) if note]
+    """A later line may give an included setting another default."""
+    lines = _SETTING.findall(text)
+    values = {key: value for key, value, _ in lines}
+    notes = {key: note for key, _, note in lines if note}
+    return [f"  {f'{prefix}{key}={values[key]}':<34} {note}" for key, note in notes.items()]

@@ -5,6 +5,7 @@ from typing import Any
 
 from penet.core.files import write_json
 from penet.core.output import OutputFolder
+from penet.core.provenance import provenance
 from penet.core.settings import UserPath
 from penet.core.terminal import console, track
 from penet.datasets.kinds import AnySource
@@ -25,7 +26,7 @@ def run(settings: Settings, out: OutputFolder) -> None:
     from penet.evaluation.figures import figures
     from penet.training import tracking
 
-    metrics = measure(settings)
+    metrics = measure(settings) | {"provenance": provenance("measure", settings)}
     write_json(out.create() / "metrics.json", metrics, indent=2)
     with tracking.logging_to(settings.logger, out.path, settings.model_dump(mode="json")) as logger:
         logger.log_metrics(figures(metrics))

@@ -1,13 +1,23 @@
 """Axis-aligned boxes in pixel-edge coordinates: (0, 0) is the top-left corner of the first pixel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
 from penet.core.arrays import Floats, Ints, Mask, Size
 
 OUTWARD = np.array([-1, -1, 1, 1])  # the way in which each of a box's edges moves as it grows
+
+
+class Box(NamedTuple):
+    """One of `Boxes`. Only a detector's result knows its class's `name`."""
+
+    xyxy: Floats
+    label: int
+    score: float | None
+    name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +35,22 @@ class Boxes:
         if not np.isfinite(self.xyxy).all() or (self.xyxy[:, 2:] < self.xyxy[:, :2]).any():
             raise ValueError("boxes must be finite, with x1 <= x2 and y1 <= y2")
 
-    @classmethod
-    def empty(cls) -> Boxes:
-        return cls(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
+    @staticmethod
+    def empty() -> Boxes:
+        return Boxes(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
 
-    @classmethod
-    def of(cls, xyxy: Floats, label: int = 0) -> Boxes:
+    @staticmethod
+    def of(xyxy: Floats, label: int = 0) -> Boxes:
         """All of one class."""
-        return cls(xyxy, np.full(len(xyxy), label))
+        return Boxes(xyxy, np.full(len(xyxy), label))
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Boxes]) -> Boxes:
+    @staticmethod
+    def concatenate(parts: Sequence[Boxes]) -> Boxes:
         """All boxes in order, with scores if every part has them."""
         if not parts:
-            return cls.empty()
+            return Boxes.empty()
         scores = [part.scores for part in parts if part.scores is not None]
-        return cls(
+        return Boxes(
             np.concatenate([part.xyxy for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate(scores) if len(scores) == len(parts) else None,
@@ -49,8 +59,23 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, which: Mask | Ints | slice) -> Boxes:
-        return Boxes(self.xyxy[which], self.labels[which], None if self.scores is None else self.scores[which])
+    @overload
+    def __getitem__(self, which: int) -> Box: ...
+    @overload
+    def __getitem__(self, which: Mask | Ints | slice | list[int]) -> Self: ...
+    def __getitem__(self, which: Any) -> Box | Self:
+        if isinstance(which, int | np.integer):
+            return self.box(int(which))
+        scores = None if self.scores is None else self.scores[which]
+        return replace(self, xyxy=self.xyxy[which], labels=self.labels[which], scores=scores)
+
+    def __iter__(self) -> Iterator[Box]:
+        return map(self.box, range(len(self)))
+
+    def box(self, index: int) -> Box:
+        return Box(
+            self.xyxy[index], int(self.labels[index]), None if self.scores is None else float(self.scores[index])
+        )
 
     @property
     def confidence(self) -> Floats:
@@ -62,21 +87,21 @@ class Boxes:
         """The indices, best first. Equal scores keep their order."""
         return np.argsort(-self.confidence, kind="stable")
 
-    def best_first(self) -> Boxes:
+    def best_first(self) -> Self:
         return self[self.ranking]
 
-    def shifted(self, by: Floats | Ints) -> Boxes:
+    def shifted(self, by: Floats | Ints) -> Self:
         return replace(self, xyxy=self.xyxy + np.tile(by, 2))
 
-    def scaled(self, by: Floats) -> Boxes:
+    def scaled(self, by: Floats) -> Self:
         return replace(self, xyxy=self.xyxy * np.tile(by, 2))
 
-    def turned(self, turn: Ints, size: Size) -> Boxes:
+    def turned(self, turn: Ints, size: Size) -> Self:
         """In an image of `size` after `turn`, a 2x2 quarter turn or mirroring about its middle."""
         corners = (self.xyxy.reshape(-1, 2, 2) - np.divide(size, 2)) @ turn.T + np.abs(turn) @ size / 2
         return replace(self, xyxy=np.hstack([corners.min(1), corners.max(1)]))
 
-    def clipped(self, size: Size) -> Boxes:
+    def clipped(self, size: Size) -> Self:
         return replace(self, xyxy=np.clip(self.xyxy, 0, np.tile(size, 2)))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,14 @@ _CHECKPOINTS = ("fpen", "cpen")
 _LEFT_OUT = ("out", "logger")  # they do not change a result
 
 
-def provenance(command: str, settings: BaseModel, detections: Provenance | None = None) -> Provenance:
-    """The same inputs give the same record. `detections` is the record of those that the command read."""
-    values = {key: value for key, value in settings.model_dump().items() if key not in _LEFT_OUT}
+def provenance(
+    command: str, settings: BaseModel, detections: Provenance | None = None, unused: Collection[str] = ()
+) -> Provenance:
+    """The same inputs give the same record. `detections` is the record of those that the command read.
+
+    `unused` are the settings that had no part in this run.
+    """
+    values = {key: value for key, value in settings.model_dump().items() if key not in (*_LEFT_OUT, *unused)}
     checkpoints = {key: _fingerprint(values[key]) for key in _CHECKPOINTS if isinstance(values.get(key), Path)}
     record = {
         "version": FORMAT_VERSION,

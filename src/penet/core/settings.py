@@ -1,7 +1,11 @@
 """The base of all settings. Defaults and descriptions live in `penet.conf`, types and ranges in code."""
 
-from collections.abc import Iterator, Mapping
+import csv
+import difflib
+import io
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,16 +17,35 @@ from penet.conf import CONF
 from penet.core.errors import UserError
 
 MISSING = "???"  # as a default: the setting must be given
+IN_COMMAND = ContextVar("IN_COMMAND", default=False)  # whether settings are written as a command takes them
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]  # shells leave the ~ of `data.root=~/x` alone
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def between_commas(value: object) -> object:
-    """Lets a setting that holds several words be written as `a,b`."""
+    """Lets a setting that holds several words be written as `a,b`, in any letter case."""
     if value is None:
         return []
-    return [word.strip().lower() for word in value.strip("[]").split(",")] if isinstance(value, str) else value
+    return [word.lower() for word in listed(value)] if isinstance(value, str) else value
+
+
+def listed(text: str) -> list[str]:
+    """The items of `a,b` or `[a, b]`. One that holds a comma is in double quotes."""
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    items = next(csv.reader([" ".join(inner.splitlines())], skipinitialspace=True), [])
+    return [item.strip() for item in items if item.strip()]
+
+
+def as_text(value: object) -> str:
+    """A Python value as the command line has it."""
+    if isinstance(value, Mapping):
+        value = [f"{key}:{item}" for key, item in value.items()]
+    if isinstance(value, str) or not isinstance(value, Collection):
+        return str(value)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(value)
+    return f"[{line.getvalue()}]" if '"' in line.getvalue() else line.getvalue() or "null"
 
 
 @cache
@@ -41,15 +64,19 @@ class Frozen(BaseModel):
 
 
 def validate[Model: BaseModel](model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Model:
-    with explained(values, prefix):
+    with explained(values, prefix, model.model_fields):
         return model.model_validate(values)
 
 
 @contextmanager
-def explained(values: Mapping[str, Any], prefix: str = "") -> Iterator[None]:
-    """Refuse `values` if one is missing, and turn the block's complaint about any into a `UserError`."""
+def explained(values: Mapping[str, Any], prefix: str = "", known: Collection[str] = ()) -> Iterator[None]:
+    """Refuse `values` if one is missing, and turn the block's complaint about any into a `UserError`.
+
+    Python's arguments have no `prefix`. Only Python gets an unknown setting this far, and is told the `known` ones.
+    """
     if missing := [key for key, value in flattened(values, prefix).items() if str(value) == MISSING]:
-        raise UserError(f"{', '.join(missing)} must be given, as in {missing[0]}=... See --help.")
+        example = missing[0] if IN_COMMAND.get() else missing[0].removeprefix(prefix)
+        raise UserError(f"{', '.join(missing)} must be given, as in {example}=...")
     try:
         yield
     except ValidationError as error:
@@ -57,8 +84,15 @@ def explained(values: Mapping[str, Any], prefix: str = "") -> Iterator[None]:
         depth = 2 if isinstance(values.get(str(first["loc"][0])), Mapping) else 1
         key = prefix + ".".join(map(str, first["loc"][:depth]))
         if first["type"] == "extra_forbidden":
-            raise UserError(f"{key} is not a setting here. See --help.") from None
+            others = known or [name for name in values if name != first["loc"][0]]
+            raise unknown_setting(key, others, f"The settings are {', '.join(others)}.") from None
         raise UserError(f"{key}={first['input']} is not valid. {first['msg']}.") from None
+
+
+def unknown_setting(key: str, known: Collection[str], remedy: str) -> UserError:
+    close = difflib.get_close_matches(key, known, 1) or difflib.get_close_matches(key.rpartition(".")[2], known, 1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    return UserError(f"{key} is not a setting here. {hint}{remedy}")
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

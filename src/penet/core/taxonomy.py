@@ -52,6 +52,15 @@ class Taxonomy:
             )
         return lambda boxes: replace(boxes, labels=lookup[boxes.labels])[lookup[boxes.labels] >= 0]
 
+    def labels_of(self, names: Iterable[str], setting: str) -> list[int]:
+        """For the class names in a user's `setting`, in any letter case."""
+        own = {name: label for label, name in enumerate(self.names) if self.scored[label]}
+        labels = {name.casefold(): label for name, label in own.items()} | own
+        found = {name: labels.get(name, labels.get(name.casefold(), -1)) for name in names}
+        if unknown := [name for name, label in found.items() if label < 0]:
+            raise UserError(f"{setting} names {some(unknown)}, but the classes are {some(list(own), 20)}.")
+        return list(found.values())
+
     def __len__(self) -> int:
         return len(self.names)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Network:
     multiple: int  # of which the graph's input sides must be
     threshold: float | None = None  # from validation: the score with the best F1, or CPEN's chip score
     streams: int = 1  # how many calls at once keep the hardware busy
+    thresholds: dict[str, float] = field(default_factory=dict)  # from validation: FPEN's for counting, by class
 
     def find(self, images: Pixels, min_score: float) -> list[Boxes]:
         """The boxes in each of a batch of images of any size, best first."""

@@ -14,6 +14,7 @@ from penet.core.errors import UserError, reading, some
 from penet.core.files import visible_files
 from penet.core.images import check_copy, image_size, is_copy, upright
 from penet.core.labelled import ANY_CLASS, HeldOut, LabelledImage, LabelSet
+from penet.core.provenance import Provenance
 from penet.core.taxonomy import Taxonomy
 from penet.formats import coco, uavdt, visdrone, yolo
 
@@ -30,19 +31,23 @@ class Predictions:
         self._is_text = self.path.is_dir() or self.path.suffix.lower() == ".txt"
 
     @cached_property
-    def _detections(self) -> LabelSet | None:
+    def detections(self) -> LabelSet | None:
         """Only detections.json says which photos it is about."""
         return None if self._is_text or coco.is_results_list(self.path) else coco.read_detections(self.path)
 
     @property
     def held_out(self) -> HeldOut:
-        return self._detections.held_out if self._detections else ()
+        return self.detections.held_out if self.detections else ()
+
+    @property
+    def provenance(self) -> Provenance | None:
+        return self.detections.provenance if self.detections else None
 
     def matched(self, known: LabelSet) -> dict[int, Boxes]:
         """Detections by `known`'s image ids, with its labels and in its pixels."""
         path = self.path
-        if self._detections:
-            return _detections_file(path, self._detections, known)
+        if self.detections:
+            return _detections_file(path, self.detections, known)
         if self._is_text:
             files = visible_files(path, (".txt",)) if path.is_dir() else [path]
             if not files:
@@ -58,7 +63,7 @@ class Predictions:
 
     def are_of_other_files(self, labels: LabelSet) -> bool:
         """Whether they name their photos, and none is one of `labels`' own. Names alone may repeat between splits."""
-        return self._detections is not None and _by_file(labels).keys().isdisjoint(_by_file(self._detections))
+        return self.detections is not None and _by_file(labels).keys().isdisjoint(_by_file(self.detections))
 
 
 def _by_file(labels: LabelSet) -> dict[str, int]:

@@ -3,11 +3,12 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from penet.core.errors import UserError, reading
 from penet.core.files import atomic
+from penet.core.provenance import Provenance
 from penet.detection.spec import Spec
 
 FORMAT_VERSION = 2
@@ -22,14 +23,22 @@ class Model:
     onnx: bytes
     int8: bytes | None = None  # the same graph, quantised
     threshold: float | None = None  # the score that gave the best F1 in validation
+    thresholds: dict[str, float] = field(default_factory=dict)  # by class: those that counted right there
 
 
-def write(path: Path, models: list[Model]) -> None:
+def write(path: Path, models: list[Model], record: Provenance | None = None) -> None:
     networks = {
-        m.spec.network: {"spec": m.spec.to_plain(), "multiple": m.multiple, "threshold": m.threshold} for m in models
+        model.spec.network: {
+            "spec": model.spec.to_plain(),
+            "multiple": model.multiple,
+            "threshold": model.threshold,
+            "thresholds": model.thresholds,
+        }
+        for model in models
     }
+    manifest = {"version": FORMAT_VERSION, "provenance": record, "networks": networks}
     with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        archive.writestr(MANIFEST, json.dumps({"version": FORMAT_VERSION, "networks": networks}, indent=2))
+        archive.writestr(MANIFEST, json.dumps(manifest, indent=2))
         for model in models:
             archive.writestr(f"{model.spec.network}.onnx", model.onnx)
             if model.int8:
@@ -57,6 +66,7 @@ def read(path: Path) -> dict[str, Model]:
                 onnx=archive.read(f"{name}.onnx"),
                 int8=archive.read(f"{name}.int8.onnx") if f"{name}.int8.onnx" in archive.namelist() else None,
                 threshold=entry["threshold"],
+                thresholds=entry.get("thresholds", {}),
             )
             for name, entry in manifest["networks"].items()
         }

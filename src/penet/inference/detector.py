@@ -1,41 +1,40 @@
-"""The Python interface: load a detector, call it on a photo, get `Boxes`."""
+"""The Python interface: load a detector, call it on a photo, get `Detections`."""
 
 import copy
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from penet.core.arrays import Ints, Pixels, Size
+from penet.core.arrays import Pixels, Size
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
-from penet.core.images import read_upright, size_of, turned, upright, zoomed
+from penet.core.images import size_of, turned, zoomed
 from penet.core.parallel import threaded_map
-from penet.core.pixels import array_to_rgb
 from penet.core.settings import defaults, validate
 from penet.detection.fusion import weighted_box_fusion
 from penet.detection.network import Network
 from penet.detection.recipe import NetworkName
 from penet.detection.search import Search
 from penet.detection.stages import Chips, InferenceConfig, detect_objects, propose_chips
+from penet.detection.thresholds import general_threshold, least_scores, of_classes, overridden
 from penet.inference import bundle, loading
+from penet.inference.detections import Detections
+from penet.inference.photos import Photo, opened
 from penet.inference.settings import DetectorOptions, DetectorSettings
 
 if TYPE_CHECKING:
     from penet.models import CPEN, FPEN
 
-Photo = str | os.PathLike[str] | NDArray[Any]
+__all__ = ["Detector", "Found", "Photo"]
+AT_LOADING = ("fpen", "cpen", "precision", "runtime")  # the settings that a loaded detector cannot change
 SMALL_VIEW = 400_000  # network pixels up to which CPEN saves too little time to be worth what it misses
 FASTER_CHIPS = 1.1  # times CPEN's own chip score, in the fast preset
 ACCURATE_ZOOMS = (1, 1.3)  # of the accurate preset, each of which also sees the photo mirrored
 MIRROR = np.array([[-1, 0], [0, 1]])
-SHOW_SCORE = 0.3  # for a checkpoint that holds no threshold of its own
-HIGHEST_SHOW_SCORE = 0.4  # easy validation photos allow a higher one, which would hide objects in harder ones
 
 
 class Found(NamedTuple):
@@ -50,15 +49,22 @@ class Detector:
         self.fpen = fpen
         self.cpen = cpen
         self.taxonomy = fpen.spec.taxonomy
-        self.threshold = min(fpen.threshold or SHOW_SCORE, HIGHEST_SHOW_SCORE)  # above it, detections are worth showing
+        self.options = options
+        general = general_threshold(fpen.threshold)
+        # From these scores, detections are counted and shown: by class name, and one for all classes alike.
+        self.thresholds, self.threshold = overridden(self.taxonomy, fpen.thresholds, general, options.show_score)
+        self.least = least_scores(self.names, self.thresholds, self.threshold)  # the same by label
+        self.wanted = np.full(len(self.names), options.classes is None)
+        self.wanted[self.taxonomy.labels_of(options.classes or (), "classes")] = True
         chosen = options.chosen()
         chip_score = cpen.threshold if cpen else None
         if chip_score:
             chosen.setdefault("chip_score", chip_score * (FASTER_CHIPS if options.preset == "fast" else 1))
         self.config = InferenceConfig(**chosen)
+        self.chosen_closer = options.closer
         # Both networks see a photo as if it were so many times as large. None lets each photo decide.
         self.closer = options.closer or (None if fpen.spec.voting else 1.0)
-        self._search = Search(fpen.spec, self.threshold)
+        self._search = Search(fpen.spec, general)
         self._zooms = ACCURATE_ZOOMS if options.preset == "accurate" else None
         # Unless its chips were asked for, CPEN is used only where it has proved good enough and saves time.
         asked = options.chip_score is not None or options.most_chips or (cpen and not cpen.spec.fitted)
@@ -99,9 +105,19 @@ class Detector:
 
         def running(module: FPEN | CPEN, expected: NetworkName) -> Network:
             module.spec.require(expected, f"The module given as {expected}")
-            return on_torch(copy.deepcopy(module.network), options.precision, module.threshold)
+            network = on_torch(copy.deepcopy(module.network), options.precision, module.threshold)
+            return replace(network, thresholds=dict(module.thresholds))
 
         return cls(running(fpen, "fpen"), running(cpen, "cpen") if cpen else None, options)
+
+    def changed(self, **settings: Any) -> Detector:
+        """A detector with other settings, which shares this one's networks."""
+        if not settings:
+            return self
+        if fixed := [key for key in settings if key in AT_LOADING]:
+            raise UserError(f"{fixed[0]} cannot change once the networks are loaded. Give it to Detector.load.")
+        values = {key: getattr(self.options, key) for key in DetectorOptions.model_fields} | settings
+        return type(self)(self.fpen, self.cpen, validate(DetectorOptions, values))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -113,24 +129,32 @@ class Detector:
         """Network pixels for each photo pixel, before `closer`."""
         return self.fpen.spec.scale.zoom * self.config.detail
 
-    def __call__(self, photo: Photo) -> Boxes:
-        """The boxes, best first, in a file's stored pixels, or in an array: grey, RGB or RGBA, of any depth."""
-        return self.detect(photo).boxes
+    def __call__(self, photo: Photo, **settings: Any) -> Detections:
+        """The boxes, best first, in the stored pixels of a file, a PIL image or an array: grey, RGB or RGBA.
+
+        `settings` are those of `load`, and hold for this call.
+        """
+        own = self.changed(**settings)
+        return own._named(own.detect(photo).boxes, photo)
+
+    def _named(self, boxes: Boxes, photo: Photo) -> Detections:
+        return Detections(boxes.xyxy, boxes.labels, boxes.scores, names=self.names, least=self.least, photo=photo)
 
     def detect(self, photo: Photo, closer: float | None = None) -> Found:
         """The same boxes, and the `closer` at which they were found. One that is given here is used."""
-        size, turn, pixels_at = self._opened(photo)
+        size, turn, pixels_at = opened(photo)
+        closest = max(self.zoom * max(self._zooms or [1]), self.cpen.spec.zoom if self.cpen else 0)
 
         def look(closer: float, zooms: tuple[float, ...] | None = None) -> Boxes:
             enlarged = zoomed(size, closer)
-            return self._look(pixels_at(closer), enlarged, zooms).scaled(np.divide(size, enlarged))
+            return self._look(pixels_at(closest * closer), enlarged, zooms).scaled(np.divide(size, enlarged))
 
         if closer := closer or self.closer:
             boxes = look(closer, self._zooms)
         else:
             closer, boxes = self._search.of_photo(look, size)
             boxes = look(closer, self._zooms) if self._zooms else boxes
-        return Found(boxes.turned(turn.T, size), closer)
+        return Found(of_classes(boxes, self.wanted, self.least).turned(turn.T, size), closer)
 
     def closer_for(self, parts: Sequence[Pixels]) -> float:
         """The one `closer` that suits these parts of a map."""
@@ -148,32 +172,15 @@ class Detector:
         windows = np.array([[0.0, 0, *size]]) if chips is None else chips.windows(size, self.zoom)
         return Boxes.of(windows).scaled(np.divide(size_of(pixels), size))
 
-    def map(self, photos: Iterable[Photo]) -> Iterator[Boxes]:
+    def map(self, photos: Iterable[Photo], **settings: Any) -> Iterator[Detections]:
         """Each photo's boxes, in order. Decoding, the networks and fusion overlap."""
-        return threaded_map(self, photos, self.threads)
+        if isinstance(photos, str | os.PathLike):
+            raise UserError("detector.map() takes a list of photos, as in sorted(Path(folder).glob('*.jpg')).")
+        return threaded_map(self.changed(**settings), photos, self.threads)
 
     @property
     def threads(self) -> int:
         return self.fpen.streams + 1
-
-    def _opened(self, photo: Photo) -> tuple[Size, Ints, Callable[[float], Pixels]]:
-        """Its upright size, the turn that leads there, and its pixels with enough detail for a `closer`."""
-        if isinstance(photo, np.ndarray):
-            if photo.ndim not in (2, 3) or not photo.size or np.atleast_3d(photo).shape[2] > 4:
-                raise UserError(f"An image has the shape (height, width) or (height, width, bands), not {photo.shape}.")
-            pixels = array_to_rgb(photo)
-            return size_of(pixels), np.eye(2, dtype=int), lambda _: pixels
-        size, turn = upright(path := Path(photo))
-        closest = max(self.zoom * max(self._zooms or [1]), self.cpen.spec.zoom if self.cpen else 0)
-        decoded: list[Pixels] = []
-
-        def pixels_at(closer: float) -> Pixels:
-            wanted = zoomed(size, min(1, closest * closer))
-            if not decoded or size_of(decoded[-1])[0] < wanted[0]:
-                decoded.append(read_upright(path, wanted))
-            return decoded[-1]
-
-        return size, turn, pixels_at
 
     def _look(self, pixels: Pixels, size: Size, zooms: tuple[float, ...] | None) -> Boxes:
         if not zooms:

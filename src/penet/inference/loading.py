@@ -27,7 +27,7 @@ def load(path: Path, expected: NetworkName, runtime: Runtime, precision: Precisi
     from penet.models.checkpoint import load_network
 
     network, header = load_network(path, expected)
-    return on_torch(network, precision, header.get("threshold"))
+    return replace(on_torch(network, precision, header.get("threshold")), thresholds=header.get("thresholds", {}))
 
 
 def _has_gpu() -> bool:
@@ -61,7 +61,8 @@ def remember_model(path: Path, expected: NetworkName, known: Model | None = None
     key = cache.key("model", path, expected)
     network, header = load_network(path, expected)
     if model := known or to_model(network, header.get("ranges")):
-        model = replace(model, int8=model.int8 if "ranges" in header else None, threshold=header.get("threshold"))
+        model = replace(model, int8=model.int8 if "ranges" in header else None)
+        model = replace(model, threshold=header.get("threshold"), thresholds=header.get("thresholds", {}))
         with cache.writing() as scratch:
             bundle.write(scratch / key, [model])
     return model

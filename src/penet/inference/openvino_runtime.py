@@ -59,7 +59,7 @@ def on_openvino(model: Model, precision: Precision, many: bool = False) -> Netwo
             idle.put(request)
         return where, boxes, scores
 
-    return Network(model.spec, graph, model.multiple, model.threshold, streams())
+    return Network(model.spec, graph, model.multiple, model.threshold, streams(), model.thresholds)
 
 
 @lru_cache

@@ -1,7 +1,7 @@
-"""The files of `penet predict`, besides detections.json."""
+"""The files of `penet predict`, besides detections.json, the counts and those that only maps have."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from penet.core.arrays import Floats
 from penet.core.boxes import Boxes, centres
-from penet.core.errors import UserError
 from penet.core.files import below, write_text
 from penet.core.images import limited, read_upright, upright
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.parallel import threaded_map, workers
 from penet.core.taxonomy import Taxonomy
 from penet.detection.fusion import one_class_each
+from penet.detection.thresholds import is_sure
 from penet.formats import yolo
 from penet.formats.submissions import write_submission
 from penet.formats.tables import to_csv
@@ -25,6 +26,7 @@ from penet.inference.sources.video import Video
 from penet.reports.drawing import annotated
 
 if TYPE_CHECKING:
+    from penet.inference.map_outputs import MapOutputs
     from penet.inference.sources.mosaic import Mosaic
 
 MOSAIC_PICTURE = 6000  # pixels on the long side
@@ -35,20 +37,21 @@ def is_map(source: Source) -> bool:
     return getattr(source, "transform", None) is not None
 
 
-def worth_showing(results: Results, least: float) -> Results:
-    """For people: each object once, with one class, from the score `least` up."""
-    shown = {
-        source: [replace(i, boxes=one_class_each(i.boxes[i.boxes.confidence >= least])) for i in images]
-        for source, images in results.items()
-    }
-    if len(maps := _maps(shown)) > 1:
+def selected(results: Results, choose: Callable[[Boxes], Boxes]) -> Results:
+    return {source: [replace(i, boxes=choose(i.boxes)) for i in images] for source, images in results.items()}
+
+
+def worth_showing(results: Results, least: Floats) -> Results:
+    """For people: each object once, with one class, from that class's score in `least` up."""
+    shown = selected(results, lambda boxes: boxes[is_sure(boxes, least)].best_first())
+    if len(maps := maps_in(shown)) > 1:
         from penet.inference.tiles import once_each
 
         shown |= {source: [replace(shown[source][0], boxes=boxes)] for source, boxes in once_each(maps).items()}
     return shown
 
 
-def _maps(results: Results) -> dict[Mosaic, Boxes]:
+def maps_in(results: Results) -> dict[Mosaic, Boxes]:
     return {source: images[0].boxes for source, images in results.items() if is_map(source)}  # type: ignore[misc]
 
 
@@ -62,10 +65,6 @@ def write_formats(formats: Collection[str], results: Results, shown: Results, ta
         write_submission("uavdt", LabelSet(taxonomy, single), folder / "uavdt")
     if "yolo" in formats:
         _yolo(shown, taxonomy, folder / "yolo")
-    if "csv" in formats:
-        _csv(shown, taxonomy, folder / "detections.csv")
-    for kind in {"gpkg", "geojson"} & set(formats):
-        _layer(shown, taxonomy, folder / f"detections.{kind}")
     if "pictures" in formats:
         paths = _own_paths([source.name for source in shown], folder / "pictures", "")
         list(threaded_map(lambda s: _picture(s, shown[s], taxonomy, paths[s.name]), shown, workers()))
@@ -97,45 +96,20 @@ def _yolo(shown: Results, taxonomy: Taxonomy, folder: Path) -> None:
     (folder / "classes.txt").write_text("".join(f"{name}\n" for name in taxonomy.names), encoding="utf-8")
 
 
-def _csv(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
+def write_csv(shown: Results, taxonomy: Taxonomy, maps: MapOutputs | None, path: Path) -> None:
+    """A map's objects also have their middle, and their zone."""
     columns = ["image", "class", "score", "left", "top", "right", "bottom"]
+    columns += ["x", "y"] * bool(maps) + ["zone"] * bool(maps and maps.zones)
+    mosaics: dict[Source, Mosaic] = {source: source for source in maps_in(shown)}
     rows = list[list[Any]]()
-    columns += ["x", "y"] * any(map(is_map, shown))
     for source, image in ((source, image) for source, images in shown.items() for image in images):
-        numbers = np.column_stack([image.boxes.confidence.round(3), image.boxes.xyxy.round(1)])
-        if is_map(source):
-            numbers = np.hstack([numbers, source.on_map(centres(image.boxes.xyxy)).round(8)])  # type: ignore[attr-defined]
-        rows += [
-            [image.name, taxonomy.names[k], *row] for k, row in zip(image.boxes.labels, numbers.tolist(), strict=True)
-        ]
+        boxes = image.boxes
+        own = [np.take(taxonomy.names, boxes.labels), boxes.confidence.round(3), *boxes.xyxy.round(1).T]
+        if maps and (mosaic := mosaics.get(source)):
+            own += list(mosaic.on_map(centres(boxes.xyxy)).round(8).T)
+            own += [np.array(maps.zones_of(mosaic, boxes))] if maps.zones else []
+        rows += [[image.name, *row] for row in zip(*(column.tolist() for column in own), strict=True)]
     write_text(path, to_csv(columns, rows))
-
-
-def _layer(shown: Results, taxonomy: Taxonomy, path: Path) -> None:
-    """A GeoPackage is in the first map's CRS, and GeoJSON in WGS 84."""
-    import pyproj
-
-    from penet.formats.gis import write_layer
-    from penet.inference.tiles import outlines
-
-    maps = _maps(shown)
-    systems = [source.crs for source in maps]
-    if any(systems) and not all(systems):
-        raise UserError("Some of the maps name a CRS and others none, so they cannot share a layer. Run them apart.")
-    crs = systems[0]
-    if not crs and path.suffix == ".geojson":
-        raise UserError("The map names no CRS, and GeoJSON is always in WGS 84. Add a .prj file, or use formats=gpkg.")
-    if crs and path.suffix == ".geojson" and not pyproj.CRS(crs).is_engineering:
-        crs = "EPSG:4326"
-    shapes = np.concatenate([outlines(source, boxes.xyxy, crs) for source, boxes in maps.items()])
-    boxes = Boxes.concatenate(list(maps.values()))
-    fields = {
-        "id": np.arange(1, len(boxes) + 1),
-        "class": np.take(taxonomy.names, boxes.labels),
-        "score": boxes.confidence.round(3),
-        "image": np.repeat([source.name for source in maps], [len(own) for own in maps.values()]),
-    }
-    write_layer(path, shapes, "Polygon", fields, crs)
 
 
 def _picture(source: Source, images: list[LabelledImage], taxonomy: Taxonomy, stem: Path) -> None:

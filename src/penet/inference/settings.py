@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
-from penet.core.settings import Frozen, Share, UserPath
+from penet.core.settings import Frozen, Share, UserPath, listed
+from penet.detection.thresholds import ShowScore
 
 Precision = Literal["int8", "half", "full"]  # the least that is allowed
 Runtime = Literal["auto", "openvino", "torch"]
@@ -13,6 +14,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"detail": 0.7},
     "accurate": {"min_score": 0.01},
 }
+
+
+def _names(value: object) -> object:
+    return listed(value) if isinstance(value, str) else value
+
+
+Classes = Annotated[Annotated[tuple[str, ...], Field(min_length=1)] | None, BeforeValidator(_names)]
 
 
 class DetectorOptions(Frozen):
@@ -24,6 +32,8 @@ class DetectorOptions(Frozen):
     closer: Annotated[float, Field(ge=0.05, le=4)] | None
     precision: Precision
     runtime: Runtime
+    classes: Classes
+    show_score: ShowScore
 
     def chosen(self) -> dict[str, Any]:
         """The fields of `InferenceConfig`: the preset's, unless given."""

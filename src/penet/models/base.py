@@ -66,6 +66,7 @@ class CenterModule(LightningModule):
         self.loss = loss if isinstance(loss, nn.Module) else loss(spec, recipe)
         self.metrics: dict[str, Any] = {}  # of the latest validation or test, as in metrics.json
         self.threshold: float | None = None  # the score that suited the latest validation
+        self.thresholds: dict[str, float] = {}  # by class: those that counted right in it
         self._averaging: MovingAverage | None = None
         self._replayed: tuple[list[bool], ReplayedLoss] | None = None
         self._outputs: dict[int, tuple[LabelledImage, Any]] = {}
@@ -83,7 +84,7 @@ class CenterModule(LightningModule):
         module = cls(spec, **{"recipe": checkpoint.recipe_of(content, spec), **given}, pretrained=False)
         checkpoint.restore(module.network, content, path)
         module.loss.load_state_dict(checkpoint.weights_of(content, "loss."), strict=False)
-        module.threshold = content["penet"].get("threshold")
+        module._take_thresholds(content["penet"])
         return module.to(map_location or "cpu")
 
     def forward(self, images: Tensor) -> HeadOutput:
@@ -165,7 +166,11 @@ class CenterModule(LightningModule):
     def on_validation_epoch_end(self) -> None:
         self._report("val")
         if not self.trainer.sanity_checking:
-            self.threshold = self.metrics.get("threshold")
+            self._take_thresholds(self.metrics)
+
+    def _take_thresholds(self, source: dict[str, Any]) -> None:
+        self.threshold = source.get("threshold")
+        self.thresholds = source.get("thresholds", {})
 
     def on_test_epoch_end(self) -> None:
         self._report("test")
@@ -190,8 +195,8 @@ class CenterModule(LightningModule):
             raise UserError("Training diverged: the weights are no longer finite. Lower recipe.learning_rate.")
         if self._averaging:
             self._averaging.amend(content)
-        content["penet"] = checkpoint.header(self.network, self.recipe, self.threshold)
+        content["penet"] = checkpoint.header(self.network, self.recipe, self.threshold, self.thresholds)
 
     def on_load_checkpoint(self, content: dict[str, Any]) -> None:
         checkpoint.migrate(content, "The checkpoint")
-        self.threshold = content["penet"].get("threshold")
+        self._take_thresholds(content["penet"])

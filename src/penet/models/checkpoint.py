@@ -2,6 +2,7 @@
 
 import pickle
 import zipfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,17 @@ FORMAT_VERSION = 3
 _OUTPUT = ("head.output.weight", "head.output.bias")
 
 
-def header(network: CenterNetwork, recipe: Recipe, threshold: float | None) -> dict[str, Any]:
+def header(
+    network: CenterNetwork, recipe: Recipe, threshold: float | None, thresholds: dict[str, float]
+) -> dict[str, Any]:
     return {
         "version": FORMAT_VERSION,
         "spec": network.spec.to_plain(),
         "head": type(network.head).__name__,
         "recipe": recipe.model_dump(mode="json"),
         "threshold": threshold,
+        "thresholds": thresholds,
+        "release": metadata.version("penet"),
     }
 
 

@@ -11,7 +11,9 @@ from penet.core.boxes import Boxes
 from penet.core.labelled import LabelSet
 from penet.detection.batches import RoadBatch, WholePhoto
 from penet.detection.stages import CHIP_SCORE, InferenceConfig, detect_objects, find_clusters
+from penet.detection.thresholds import general_threshold
 from penet.evaluation import coco, coverage, road
+from penet.evaluation.counts import Tally
 from penet.models.base import CenterModule
 from penet.models.head import HeadOutput
 
@@ -57,7 +59,9 @@ class FPEN(CenterModule):
         return self.spec.taxonomy.translation(photo.taxonomy, "This FPEN")(self._detect(photo))
 
     def score(self, truth: LabelSet, outputs: dict[int, Boxes]) -> dict[str, Any]:
-        return coco.score(truth, outputs)
+        metrics = coco.score(truth, outputs)
+        otherwise = np.full(len(truth.taxonomy), general_threshold(metrics["threshold"]))
+        return metrics | {"thresholds": Tally(truth, outputs).thresholds(otherwise)}
 
     def predict_step(self, photo: WholePhoto) -> Prediction:
         boxes = self._detect(photo)
