@@ -6,7 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from penet.core.arrays import Size
+import numpy as np
+
+from penet.core.arrays import Floats, Size
 from penet.core.boxes import Boxes
 from penet.core.taxonomy import Taxonomy
 
@@ -29,11 +31,18 @@ class LabelledImage:
     split: str | None = None  # where the set stores its split
     unlabelled: tuple[int, ...] = ()  # in a joint set: the classes that this image's own set does not label
     closer: float | None = None  # of detections: the scale at which they were found
+    corner: tuple[int, int] | None = None  # of a map's tile: where its first pixel is in the map
 
     @cached_property
     def regions(self) -> Boxes:
         """The boxes, then the ignored regions: the order of `objects`."""
         return Boxes.concatenate([self.boxes, self.ignored])
+
+    @property
+    def window(self) -> Floats:
+        """Its box in the map that it is a tile of."""
+        corner = self.corner or (0, 0)
+        return np.array([*corner, *np.add(corner, self.size)], float)
 
     @property
     def boxed_objects(self) -> tuple[int | str, ...]:

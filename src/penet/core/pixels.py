@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from penet.core.arrays import Mask, Pixels
+from penet.core.arrays import Floats, Mask, Pixels
 
 PADDING = 114  # the grey beyond a photo's edge and where it has no data, in training and in prediction alike
 SAMPLED_ROWS = 32
@@ -65,3 +65,8 @@ def array_to_rgb(values: NDArray[Any]) -> Pixels:
         return np.asarray(colours[y] if present is None else colours[y, present[y]])
 
     return to_rgb(colours, measure_levels(values.dtype, len(values), row), present)
+
+
+def whole_pixels(xyxy: Floats) -> Floats:
+    """Boxes, rounded outward so that they can index an image."""
+    return np.concatenate([np.floor(xyxy[..., :2]), np.ceil(xyxy[..., 2:])], -1)

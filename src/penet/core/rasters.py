@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.transform import from_gcps
 from rasterio.windows import Window
 
@@ -84,9 +84,11 @@ class Raster:
         self._alphas = [band for band, kind in kinds.items() if kind == ColorInterp.alpha]
         self._bands = _colour_bands(dataset, [band for band in kinds if band not in self._alphas])
 
-    def read(self, xyxy: Sequence[int] | None = None, size: Size | None = None) -> tuple[Pixels, Mask]:
-        """A window or all of it, reduced to `size` if given: RGB, and where there is data."""
-        values, present = self._values(xyxy or (0, 0, *self.size), size)
+    def read(
+        self, xyxy: Sequence[int] | None = None, size: Size | None = None, smooth: bool = False
+    ) -> tuple[Pixels, Mask]:
+        """A window or all of it: RGB, and where there is data. To reach a `size`, pixels are picked, or averaged."""
+        values, present = self._values(xyxy or (0, 0, *self.size), size, smooth and self._palette is None)
         return to_rgb(values, self._levels, present), present
 
     def band(self, xyxy: Sequence[int], size: Size | None = None) -> Floats:
@@ -109,9 +111,10 @@ class Raster:
             return None
         return np.array([colour[:3] for _, colour in sorted(self._dataset.colormap(1).items())], np.uint8)
 
-    def _values(self, xyxy: Sequence[int], size: Size | None) -> tuple[NDArray[Any], Mask]:
+    def _values(self, xyxy: Sequence[int], size: Size | None, smooth: bool = False) -> tuple[NDArray[Any], Mask]:
         where = _where(xyxy, size)
-        values = np.moveaxis(self._dataset.read(self._bands, **where), 0, -1)
+        resampling = Resampling.average if smooth else Resampling.nearest
+        values = np.moveaxis(self._dataset.read(self._bands, resampling=resampling, **where), 0, -1)
         present = np.ones(values.shape[:2], bool)
         if not {MaskFlags.all_valid, MaskFlags.alpha} & set(self._dataset.mask_flag_enums[0]):
             present = self._dataset.read_masks(self._bands, **where).any(0)

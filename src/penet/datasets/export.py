@@ -7,10 +7,16 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
-from penet.core.images import untagged
+from PIL import Image
+
+from penet.core.arrays import Floats
+from penet.core.images import read_image, untagged
 from penet.core.labelled import LabelledImage, LabelSet
+from penet.core.parallel import threaded_map, workers
+from penet.core.pixels import PADDING, whole_pixels
 from penet.datasets.splits import stored_parts
 from penet.formats import coco, voc, yolo
 
@@ -18,12 +24,18 @@ from penet.formats import coco, voc, yolo
 class Exporter:
     """Photos are copied under flat names, so that no tool can write to an original. The layouts share each copy."""
 
-    def __init__(self, labels: LabelSet, root: Path, earlier: Path) -> None:
-        """`earlier` is where the last run's layouts are, whose copies may serve again."""
-        self._taxonomy, self._root, self._earlier, self._parts = labels.taxonomy, root, earlier, stored_parts(labels)
+    def __init__(self, labels: LabelSet, root: Path, earlier: Path, is_own: bool = False) -> None:
+        """`earlier` is where the last run's layouts are, whose copies may serve again.
+
+        Photos that this run has made, as `is_own` says, are no originals and need no copy.
+        """
+        self._taxonomy = labels.taxonomy
+        self._root = root
+        self._earlier = earlier
+        self._parts = stored_parts(labels)
+        self._splits = labels.splits
         self._names = _flat_names(labels.images)
-        self._boxes = {image.id: len(image.boxes) for image in labels.images}
-        self._copies: dict[int, Path] = {}
+        self._copies = {image.id: image.path for image in labels.images if is_own}
 
     def write(self, formats: Iterable[str]) -> None:
         for name in formats:
@@ -37,15 +49,30 @@ class Exporter:
 
     def _yolo(self, folder: Path) -> None:
         for split, part in self._parts.items():
-            # With no ignored regions, another split's object would count as background. Such photos are left out,
-            # except on a site so compact that they hold most of the boxes.
-            pure = [image for image in part.images if len(image.boxes) == self._boxes[image.id]]
+            # With no ignored regions, a mark with no label in this split would count as background. Its photos are
+            # left out. Where they hold most of the boxes, or are tiles that no other photo replaces, it is painted out.
+            pure = [image for image in part.images if not len(self._unlabelled(image))]
             enough = 2 * sum(len(image.boxes) for image in pure) >= sum(len(image.boxes) for image in part.images)
-            images = pure if enough and pure else part.images
-            self._photos(images, folder / "images" / split)
-            for image in images:
+            others = [i for i in part.images if len(self._unlabelled(i)) and (i.corner or not (enough and pure))]
+            self._photos(pure, folder / "images" / split)
+            list(threaded_map(partial(self._paint_out, folder / "images" / split), others, workers()))
+            for image in pure + others:
                 _write(folder / f"labels/{split}/{self._stem(image)}.txt", yolo.to_text(image))
         _write(folder / "data.yaml", yolo.description(self._taxonomy, list(self._parts)))
+
+    def _unlabelled(self, image: LabelledImage) -> Floats:
+        """The ignored regions of marks that belong to another split, or to none."""
+        marks = image.objects[len(image.boxes) :]
+        return image.ignored.xyxy[[n for n, mark in enumerate(marks) if self._splits.get(mark) != image.split]]
+
+    def _paint_out(self, folder: Path, image: LabelledImage) -> None:
+        pixels = read_image(image.path)
+        painted = pixels.copy()
+        for x1, y1, x2, y2 in whole_pixels(self._unlabelled(image)).astype(int):
+            painted[y1:y2, x1:x2] = PADDING
+        for x1, y1, x2, y2 in whole_pixels(image.boxes.xyxy).astype(int):
+            painted[y1:y2, x1:x2] = pixels[y1:y2, x1:x2]
+        Image.fromarray(painted).save(folder / self._names[image.id], quality=95)
 
     def _voc(self, folder: Path) -> None:
         for split, part in self._parts.items():

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from penet.core.boxes import Boxes
+from penet.core.boxes import Boxes, intersection
 from penet.core.errors import UserError
 from penet.core.labelled import HeldOut, LabelledImage, LabelSet
 from penet.datasets.division import choose_val
@@ -42,7 +42,7 @@ def select(labels: LabelSet, split: Split, val_share: float | None = None, held_
         return labels
     if val_share is not None or not all(image.split in _PARTS for image in labels.images):
         if any(image.objects for image in labels.images):
-            labels = by_place(labels, val_share or VAL_SHARE, 0)
+            labels = _tiles_apart(by_place(labels, val_share or VAL_SHARE, 0))
         else:
             val = choose_val(labels.images, val_share or VAL_SHARE, held_out)
             labels = _assigned(labels, {image.id: "val" for image in val})
@@ -90,6 +90,13 @@ def following_objects(labels: LabelSet) -> LabelSet:
         tested = min(max(tested, len(out) // 4, 1), len(out) - max(1, len(out) // 4))
     ranked = sorted(out, key=lambda id_: -lean[id_])
     return _assigned(labels, {id_: "test" if rank < tested else "val" for rank, id_ in enumerate(ranked)})
+
+
+def _tiles_apart(labels: LabelSet) -> LabelSet:
+    """A map's tiles overlap. Those that share pixels with a held-out one are not trained on."""
+    held = np.reshape([image.window for image in labels.images if image.corner and image.split != "train"], (-1, 4))
+    apart = (i for i in labels.images if i.split != "train" or not intersection(i.window, held).any())
+    return replace(labels, images=tuple(apart))
 
 
 def _assigned(labels: LabelSet, held_out: dict[int, str]) -> LabelSet:

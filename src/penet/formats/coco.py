@@ -33,6 +33,7 @@ class _Image(_Record):
     height: PositiveInt
     video_id: str | None = None
     split: str | None = None
+    map_corner: tuple[int, int] | None = None
 
 
 class _Category(_Record):
@@ -182,6 +183,7 @@ def to_dict(labels: LabelSet, decimals: int = 2) -> dict[str, Any]:
             {"id": i.id, "file_name": i.name, "width": i.size[0], "height": i.size[1]}
             | _split(i.split)
             | ({"closer": round(i.closer, 3)} if i.closer else {})
+            | ({"map_corner": i.corner} if i.corner else {})
             for i in labels.images
         ],
         "categories": [
@@ -265,6 +267,7 @@ def _labelled(image: _Image, name: str, folder: Path, records: list[_Annotation]
         objects=marks if len(marks) == len(records) else (),
         shares=shares if len(shares) == len(records) else (),
         split=image.split,
+        corner=image.map_corner,
     )
 
 

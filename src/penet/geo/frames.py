@@ -21,6 +21,14 @@ WORST_SCALE = 0.01  # a projection that is further from true scale, such as Web 
 WORST_DATUM = {False: 0.5, True: 1.0}
 
 
+class RoughDatum(UserError):
+    """A change of datum that PROJ knows, but only roughly. `finding` says so, with no remedy."""
+
+    def __init__(self, finding: str, remedy: str = "") -> None:
+        super().__init__(f"{finding} {remedy}".strip())
+        self.finding = finding
+
+
 @dataclass(frozen=True)
 class Frame:
     """How to read x, y and z. x is always east, or longitude. The default states nothing."""
@@ -192,7 +200,8 @@ def check_datums(point: Floats, source: Frame, target: Frame, accepted: str | No
     elif used.accuracy > WORST_DATUM[bool(is_null)] and not set(codes) <= set(
         re.findall(r"\w+:\d+", (accepted or "").upper())
     ):
-        raise UserError(
-            f"{problem} is good to {used.accuracy:g} m only. Export both in one CRS, or accept that with "
-            f"datum_shift={'+'.join([*filter(None, [accepted]), *codes])} ({some([step['name'] for step in steps])})."
+        raise RoughDatum(
+            f"{problem} is good to {used.accuracy:g} m only.",
+            "Export both in one CRS, or accept that with "
+            f"datum_shift={'+'.join([*filter(None, [accepted]), *codes])} ({some([step['name'] for step in steps])}).",
         )
