@@ -26,7 +26,7 @@ MAX_PIXELS = 400_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses at twice this; its own limit is below large-format cameras
 _CMYK_AND_LAB = (5, 8)
 # For each EXIF orientation: from stored to shown coordinates, about the photo's middle.
-_TURNS = {
+TURNS = {
     2: [[-1, 0], [0, 1]],
     3: [[-1, 0], [0, -1]],
     4: [[1, 0], [0, -1]],
@@ -78,7 +78,7 @@ def _header(path: Path) -> _Header:
 
 
 def _known(orientation: Any) -> int:
-    return int(orientation) if orientation in _TURNS else 1
+    return int(orientation) if orientation in TURNS else 1
 
 
 def image_size(path: Path) -> Size:
@@ -108,7 +108,7 @@ def turns_of(path: Path) -> tuple[Size, list[Ints]]:
     same = np.eye(2, dtype=int)
     if header.orientation == 1:
         return header.size, [same]
-    turn = np.array(_TURNS[header.orientation])
+    turn = np.array(TURNS[header.orientation])
     return header.size, [turn, same] if header.format == "TIFF" else [same, turn.T]
 
 

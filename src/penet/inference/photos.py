@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 
 from penet.core.arrays import Ints, Pixels, Size
 from penet.core.errors import UserError, cause_of
-from penet.core.images import _TURNS, read_upright, size_of, turned, upright, zoomed
+from penet.core.images import TURNS, read_upright, size_of, turned, upright, zoomed
 from penet.core.pixels import array_to_rgb
 
 Photo = str | os.PathLike[str] | NDArray[Any] | Image.Image
@@ -53,7 +53,7 @@ def in_memory(photo: object) -> tuple[Pixels, Ints]:
             values = np.asarray(photo if photo.mode.startswith(_DEEP) else photo.convert(mode))
         except (OSError, ValueError) as error:
             raise UserError(f"The image cannot be decoded: {cause_of(error)}. Open a whole file again.") from error
-        return array_to_rgb(values), np.array(_TURNS.get(photo.getexif().get(ExifTags.Base.Orientation, 1), turn))
+        return array_to_rgb(values), np.array(TURNS.get(photo.getexif().get(ExifTags.Base.Orientation, 1), turn))
     if not isinstance(photo, np.ndarray):
         many = " For several photos, call detector.map(photos)." * isinstance(photo, list | tuple)
         raise UserError(f"A photo is a path, a numpy array or a PIL image, not a {type(photo).__name__}.{many}")
