@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from penet.core.arrays import Floats
+from penet.core.arrays import Floats, Size
 from penet.core.boxes import Boxes, areas, sides
 from penet.core.labelled import LabelSet
 from penet.detection.recipe import NetworkName, SamplingRecipe
@@ -16,6 +16,7 @@ LEAST_PHOTO = 640  # network pixels for a photo's long side; a box's size says l
 LEAST_GLANCE = 448  # the same for CPEN
 MAX_ZOOM = 2.0
 LEAST_CROP = 128
+OTHER_CAMERA = 1.2  # a photo that is larger or smaller by this factor than those of training
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Usual:
     sizes: tuple[float, ...]  # the median of each class, in network pixels
     least: float  # octaves from those, between which the objects of four photos in five lie
     most: float
-    photos: tuple[int, ...]  # the long side of a small, a middling and a large photo
+    photos: tuple[int, ...]  # the long side of a small, a middling and a large photo; none if that is not known
+    closer: float = 1.0  # at which those photos were seen. Fine-tuning changes the zoom, and so this
 
     @classmethod
     def of(cls, labels: LabelSet, zoom: float) -> Usual:
@@ -45,6 +47,9 @@ class Usual:
         least, most = np.quantile(octaves, [0.1, 0.9]).round(2).tolist()
         photos = np.quantile([max(image.size) for image in labels.images], [0.02, 0.5, 0.98]).astype(int)
         return cls(tuple((zoom * medians).round(1).tolist()), least, most, tuple(photos.tolist()))
+
+    def has_photos_of(self, size: Size) -> bool:
+        return bool(self.photos) and self.photos[0] / OTHER_CAMERA < max(size) < self.photos[2] * OTHER_CAMERA
 
 
 def box_sizes(xyxy: Floats) -> Floats:
