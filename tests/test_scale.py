@@ -1,5 +1,6 @@
 """Finding a photo's scale, and fusing looks at several zooms."""
 
+import json
 from dataclasses import replace
 
 import cv2
@@ -65,6 +66,25 @@ def test_a_photo_with_usual_objects_or_none_is_looked_at_once(spec):
         asked = []
         assert Search(spec, 0.3).of_photo(lambda c, b=boxes, asked=asked: asked.append(c) or b, (390, 250))[0] == 1
         assert asked == [1]
+
+
+def asking(search, size, boxes_at):
+    asked = []
+    return search.of_photo(lambda closer: asked.append(closer) or boxes_at(closer), size)[0], asked
+
+
+def test_an_oversized_photo_is_not_seen_in_full_once_the_reduced_look_convinces(spec):
+    crowd = Boxes.concatenate([square(4 * spec.usual.sizes[0])] * 12)
+    assert asking(Search(spec, 0.3), (4 * 390, 1000), lambda _: crowd) == (0.25, [0.25])
+    assert asking(Search(spec, 0.3), (4 * 390, 1000), lambda _: crowd[:3]) == (0.25, [0.25, 1])
+
+
+def test_a_fine_tuned_network_sees_each_sets_photos_at_that_sets_zoom(spec, val):
+    large = [replace(image, size=(3900, 2500), boxes=image.boxes.scaled(np.full(2, 10))) for image in val.images]
+    tuned = Spec.fit("fpen", Recipe.preset(zoom=0.125), replace(val, images=tuple(large))).after(spec)
+    assert Spec.from_plain(json.loads(json.dumps(tuned.to_plain()))) == tuned
+    assert asking(Search(tuned, 0.3), (390, 250), lambda _: Boxes.empty()) == (8, [8])
+    assert asking(Search(tuned, 0.3), (3900, 2500), lambda _: Boxes.empty()) == (1, [1])
 
 
 def recall(found, truth):

@@ -43,7 +43,7 @@ class Usual:
         sizes = box_sizes(boxes.xyxy)
         own = (sizes[boxes.labels == label] for label in range(len(labels.taxonomy)))
         medians = np.array([np.median(part if len(part) else sizes) for part in own])
-        octaves = [octaves_from(medians, image.boxes) for image in labels.images if len(image.boxes)]
+        octaves = [np.median(octaves_from(medians, image.boxes)) for image in labels.images if len(image.boxes)]
         least, most = np.quantile(octaves, [0.1, 0.9]).round(2).tolist()
         photos = np.quantile([max(image.size) for image in labels.images], [0.02, 0.5, 0.98]).astype(int)
         return cls(tuple((zoom * medians).round(1).tolist()), least, most, tuple(photos.tolist()))
@@ -57,9 +57,9 @@ def box_sizes(xyxy: Floats) -> Floats:
     return np.asarray(np.sqrt(areas(xyxy).clip(min=1)))
 
 
-def octaves_from(sizes: Floats, boxes: Boxes) -> float:
-    """By how many doublings these boxes are larger than `sizes`, which has one for each class."""
-    return float(np.median(np.log2(box_sizes(boxes.xyxy) / sizes[boxes.labels])))
+def octaves_from(sizes: Floats, boxes: Boxes) -> Floats:
+    """By how many doublings each box is larger than `sizes`, which has one for each class."""
+    return np.asarray(np.log2(box_sizes(boxes.xyxy) / sizes[boxes.labels]))
 
 
 def fit_scale(labels: LabelSet, recipe: SamplingRecipe, network: NetworkName = "fpen") -> Scale:

@@ -1,6 +1,6 @@
 """All that defines a network apart from its weights. Checkpoints and bundles store it as plain values."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from penet.core.errors import UserError
 from penet.core.labelled import HeldOut, LabelSet
 from penet.core.taxonomy import Taxonomy
 from penet.detection.recipe import NetworkName, Recipe
-from penet.detection.scale import Scale, Usual, fit_scale
+from penet.detection.scale import LEAST_CROP, Scale, Usual, fit_scale
 
 CLOSE, FAR = 0, 1  # the labels of fitted chips: for FPEN at its zoom, and for FPEN on the overview
+MOST_EARLIER = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Spec:
     most_in_chip: int | None = None
     most_objects: int | None = None
     usual: Usual | None = None  # of FPEN
+    earlier: tuple[Usual, ...] = ()  # the same for the sets that it learnt before it was fine-tuned, the latest first
+    resolution: float | None = None  # metres a pixel of the maps that it was trained on
     held_out: HeldOut = field(default=(), repr=False)
 
     @classmethod
@@ -55,14 +58,26 @@ class Spec:
             most_in_chip=recipe.most_in_chip,
             most_objects=recipe.most_objects,
             usual=Usual.of(train, scale.zoom) if network == "fpen" else None,
+            resolution=train.resolution,
         )
+
+    def after(self, start: Spec) -> Spec:
+        """For fine-tuning: it has the stride of the network that it starts from, and remembers that one's scales."""
+        if self.usual is None:
+            return replace(self, stride=start.stride)
+        earlier = []
+        for usual in start.usuals[:MOST_EARLIER]:
+            known = dict(zip(start.map_names, usual.sizes, strict=False))
+            sizes = tuple(known.get(name, own) for name, own in zip(self.map_names, self.usual.sizes, strict=False))
+            earlier.append(replace(usual, sizes=sizes, closer=round(usual.closer * start.zoom / self.zoom, 3)))
+        return replace(self, stride=start.stride, earlier=tuple(earlier))
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Spec:
         parts: dict[str, Any] = {"taxonomy": Taxonomy.from_lists(plain["taxonomy"]), "scale": Scale(**plain["scale"])}
         parts["held_out"] = None if plain.get("held_out") is None else tuple(plain["held_out"])
-        if usual := plain.get("usual"):
-            parts["usual"] = Usual(**usual | {key: tuple(usual[key]) for key in ("sizes", "photos")})
+        parts["usual"] = _usual(plain["usual"]) if plain.get("usual") else None
+        parts["earlier"] = tuple(map(_usual, plain.get("earlier", ())))
         return cls(**plain | parts)
 
     def to_plain(self) -> dict[str, Any]:
@@ -79,6 +94,12 @@ class Spec:
         return self.scale.zoom if self.network == "fpen" else self.scale.overview
 
     @property
+    def usuals(self) -> tuple[Usual, ...]:
+        """Its own, then the earlier ones. If no sizes are stored, the crop tells roughly what they were."""
+        guess = self.scale.crop / (5.5 if self.scale.crop <= LEAST_CROP else 3.5)
+        return self.usual or Usual((guess,) * len(self.taxonomy), -1, 0.7, ()), *self.earlier
+
+    @property
     def map_names(self) -> list[str]:
         """What each heat map is for, in lower case."""
         parents = dict.fromkeys(f"parent {parent}" for parent in self.taxonomy.parents if parent and self.hierarchy)
@@ -89,3 +110,7 @@ class Spec:
             raise UserError(
                 f"{source} is a checkpoint of {self.network.upper()}, not of {expected.upper()}. Check which is which."
             )
+
+
+def _usual(plain: dict[str, Any]) -> Usual:
+    return Usual(**plain | {key: tuple(plain[key]) for key in ("sizes", "photos")})

@@ -6,7 +6,6 @@ import signal
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -115,8 +114,8 @@ def _data_module(settings: TrainSettings, last: Path, earlier: _Content, start: 
         data.known = Spec.from_plain(start["penet"]["spec"]).taxonomy
     if earlier:
         data.spec = checkpoint.spec_of(earlier, last, settings.network, "out")
-    elif start:  # the stride is part of the shape too, and follows from the recipe that it was trained with
-        data.spec = replace(data.spec, stride=start["penet"]["spec"]["stride"])
+    elif start:
+        data.spec = data.spec.after(Spec.from_plain(start["penet"]["spec"]))
     return data
 
 
