@@ -76,7 +76,7 @@ def _label_survey(settings: Settings, record: Provenance, out: OutputFolder) -> 
         if settings.orthophoto:
             _write_tiles(labelling, settings, settings.orthophoto, scratch / "orthophoto")
         with ThreadPoolExecutor(1) as pool:  # the report mostly waits for photos to decode
-            report = pool.submit(write_results, labelling, settings, scratch, out.path)
+            report = pool.submit(write_results, labelling, settings, scratch, out.path, settings.orthophoto, record)
             _write_points(labelling, scratch / edits.FOLDER)
             Exporter(labelling.labels, scratch, out.path).write(sorted(settings.formats))
             report.result()

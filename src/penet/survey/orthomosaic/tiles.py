@@ -104,8 +104,8 @@ def _views(plan: Plan, tile: LabelledImage, nearby: list[int], shown: Mask) -> l
     boxes = whole.shifted(-tile.window[:2]).clipped(tile.size)
     views = []
     for index, label, xyxy, size in zip(nearby, boxes.labels.tolist(), boxes.xyxy, areas(whole.xyxy), strict=True):
-        if areas(xyxy) >= 1:
-            shares = float(areas(xyxy) / size), share_of(shown, xyxy)
+        if areas(xyxy) >= 1 and (visible := share_of(shown, xyxy)):
             is_own = plan.parts[index] == PARTS.index(str(tile.split))
+            shares = float(areas(xyxy) / size), visible if is_own else 0
             views.append(View(plan.marks.features[index].id, label, xyxy, *shares, is_guess=not is_own))
-    return [view for view in views if view.visible]
+    return views
