@@ -70,7 +70,7 @@ def test_drawing_leaves_the_array_alone_and_a_notebook_shows_it(detector, photo)
     np.testing.assert_array_equal(pixels, before)
     np.testing.assert_array_equal(found[:0].draw(), before)
     assert found.draw(longest=195).size == (195, 125)
-    assert Image.open(io.BytesIO(found._repr_jpeg_())).size == (390, 250)
+    assert Image.open(io.BytesIO(found._repr_png_())).size == (390, 250)
 
 
 def test_settings_hold_for_one_call(detector, boxes, photo):

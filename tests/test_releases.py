@@ -22,16 +22,21 @@ WORDS = ["train", "fpen", *(f"recipe.{key}={value}" for key, value in RECIPE.ite
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False, "accelerator": "cpu"}
 
 
+@pytest.mark.parametrize("release", ["0.3.1", "0.4.0"])
 @pytest.mark.parametrize("form", ["checkpoints", "bundle", "modules"])
-def test_networks_give_the_detections_that_they_gave(squares, form):
+def test_networks_give_the_detections_that_they_gave(squares, form, release):
     settings = {"chip_score": 0.3, "precision": "full", "min_score": 0.3}
-    fpen, cpen = (LATEST / name / "best.ckpt" for name in ("fpen", "cpen"))
+    folder = RELEASES / release
+    fpen = folder / "fpen/best.ckpt"
+    cpen = next(folder.glob("cpen/best.ckpt"), None)
     if form == "modules":
-        detector = Detector.from_modules(FPEN.load_from_checkpoint(fpen), CPEN.load_from_checkpoint(cpen), **settings)
+        modules = FPEN.load_from_checkpoint(fpen), cpen and CPEN.load_from_checkpoint(cpen)
+        detector = Detector.from_modules(*modules, **settings)
     else:
-        detector = Detector.load(*([LATEST / "detector.penet"] if form == "bundle" else [fpen, cpen]), **settings)
-    expected = coco.read(LATEST / "detections.json", squares / "VisDrone2019-DET-val/images")
-    assert (detector.threshold, detector.cpen.threshold) == (expected.threshold, 0.3)
+        detector = Detector.load(*([folder / "detector.penet"] if form == "bundle" else [fpen, cpen]), **settings)
+    expected = coco.read(folder / "detections.json", squares / "VisDrone2019-DET-val/images")
+    assert {detector.threshold, *detector.thresholds.values()} == {expected.threshold}
+    assert not cpen or detector.cpen.threshold == 0.3
     for image in expected.images:
         found = detector(image.path)
         overlaps = iou(image.boxes.xyxy[:, None], found.xyxy[None])  # the reduced looks now have a say in each box
@@ -58,6 +63,13 @@ def test_a_run_resumes_with_its_optimiser_clock_and_average(penet, squares, tmp_
     assert 0 < (current - before["current_model_state"][key]).abs().max() < 0.005
     torch.testing.assert_close(after["state_dict"][key], before["state_dict"][key].lerp(current, 9 / (steps + 9)))
     assert torch.load(penet(*words, f"steps={steps + 2}", out=out) / "last.ckpt")["global_step"] == steps + 2
+
+
+def test_a_run_with_one_threshold_resumes_and_gains_one_for_each_class(penet, squares, tmp_path):
+    out = shutil.copytree(RELEASES / "0.4.0/fpen", tmp_path / "run")
+    penet(*WORDS, "recipe.overview=200", f"data.root={squares}", "devices=1", "steps=302", out=out)
+    assert torch.load(out / "last.ckpt")["global_step"] == 302
+    assert FPEN.load_from_checkpoint(out / "last.ckpt").thresholds
 
 
 def test_a_plain_trainer_validates_and_resumes_a_run(squares, load):

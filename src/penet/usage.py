@@ -43,14 +43,15 @@ def options(group: str) -> list[str]:
 
 
 def _text(name: str) -> str:
-    """The file, with those that it includes written in."""
+    """The file, followed by those that it includes."""
     text = (CONF / f"{name}.yaml").read_text(encoding="utf-8")
-    return _INCLUDE.sub(lambda match: _text(match[1]), text)
+    return "\n".join([text, *map(_text, _INCLUDE.findall(text))])
 
 
 def _settings(text: str, prefix: str) -> list[str]:
-    """A later line may give an included setting another default."""
+    """A file may give a setting that it includes another default."""
     lines = _SETTING.findall(text)
-    values = {key: value for key, value, _ in lines}
-    notes = {key: note for key, _, note in lines if note}
-    return [f"  {f'{prefix}{key}={values[key]}':<34} {note}" for key, note in notes.items()]
+    values = {key: value for key, value, _ in reversed(lines)}
+    notes = {key: note for key, _, note in reversed(lines) if note}
+    keys = sorted(reversed(notes), key=lambda key: (values[key] != "???", key == "out"))
+    return [f"  {f'{prefix}{key}={values[key]}':<34} {notes[key]}" for key in keys]

@@ -11,7 +11,7 @@ from penet.core.files import atomic
 from penet.core.provenance import Provenance
 from penet.detection.spec import Spec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "penet.json"
 LARGEST = 4 << 30  # bytes, unpacked
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas
     import supervision
 
-NOTEBOOK_SIDE = 1600  # pixels
+NOTEBOOK_SIDE = 1280  # pixels
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -87,8 +87,8 @@ class Detections(Boxes):
         counts = ", ".join(f"{count} {name}" for name, count in self.counts().items())
         return f"<Detections: {len(self)} boxes; sure: {counts or 'none'}>"
 
-    def _repr_jpeg_(self) -> bytes:
+    def _repr_png_(self) -> bytes:
         """How a notebook shows it."""
         content = io.BytesIO()
-        self.draw(longest=NOTEBOOK_SIDE).save(content, "JPEG", quality=90)
+        self.draw(longest=NOTEBOOK_SIDE).save(content, "PNG")
         return content.getvalue()

@@ -27,7 +27,7 @@ def load(path: Path, expected: NetworkName, runtime: Runtime, precision: Precisi
     from penet.models.checkpoint import load_network
 
     network, header = load_network(path, expected)
-    return replace(on_torch(network, precision, header.get("threshold")), thresholds=header.get("thresholds", {}))
+    return replace(on_torch(network, precision, header.get("threshold")), thresholds=header["thresholds"])
 
 
 def _has_gpu() -> bool:
@@ -62,7 +62,7 @@ def remember_model(path: Path, expected: NetworkName, known: Model | None = None
     network, header = load_network(path, expected)
     if model := known or to_model(network, header.get("ranges")):
         model = replace(model, int8=model.int8 if "ranges" in header else None)
-        model = replace(model, threshold=header.get("threshold"), thresholds=header.get("thresholds", {}))
+        model = replace(model, threshold=header.get("threshold"), thresholds=header["thresholds"])
         with cache.writing() as scratch:
             bundle.write(scratch / key, [model])
     return model

@@ -15,7 +15,7 @@ from penet.detection.spec import Spec
 from penet.models import migrations
 from penet.models.network import CenterNetwork
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _OUTPUT = ("head.output.weight", "head.output.bias")
 
 

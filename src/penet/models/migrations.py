@@ -31,4 +31,8 @@ def _from_2(content: dict[str, Any]) -> None:
         content["callbacks"] = {"RunFiles": run, "Timer": {"time_elapsed": {"train": seconds}}}
 
 
-STEPS = (_from_1, _from_2)
+def _from_3(content: dict[str, Any]) -> None:
+    content["penet"].setdefault("thresholds", {})
+
+
+STEPS = (_from_1, _from_2, _from_3)
