@@ -200,6 +200,7 @@ def test_a_map_is_counted_by_zone_handed_over_and_scored_against_a_layer(penet, 
     assert sorted(row["zone"] for row in rows(out / "detections.csv")) == [""] * 4 + ["'=west"] * 8
     for suffix in ("gpkg", "kml", "shp"):
         assert pyogrio.read_info(out / f"detections.{suffix}", force_feature_count=True)["features"] == 12
+    assert "best.ckpt" in (out / "report.html").read_text(encoding="utf-8")
     assert "best.ckpt" in pyogrio.read_info(out / "detections.gpkg")["dataset_metadata"]["fpen"]
 
     true = Boxes.concatenate([image.boxes.shifted((390 * x, 0)) for x, image in enumerate(val.images[:3])])

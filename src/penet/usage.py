@@ -53,5 +53,5 @@ def _settings(text: str, prefix: str) -> list[str]:
     lines = _SETTING.findall(text)
     values = {key: value for key, value, _ in reversed(lines)}
     notes = {key: note for key, _, note in reversed(lines) if note}
-    keys = sorted(reversed(notes), key=lambda key: (values[key] != "???", key == "out"))
+    keys = sorted(list(notes)[::-1], key=lambda key: (values[key] != "???", key == "out"))
     return [f"  {f'{prefix}{key}={values[key]}':<34} {notes[key]}" for key in keys]

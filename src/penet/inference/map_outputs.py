@@ -9,6 +9,7 @@ import pyproj
 
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
+from penet.core.files import write_text
 from penet.core.provenance import Provenance, as_texts
 from penet.core.taxonomy import Taxonomy
 from penet.formats.gis import DRIVERS, check_formats, write_layer
@@ -16,6 +17,8 @@ from penet.geo.zones import Zones
 from penet.inference.counting import Counts
 from penet.inference.sources.mosaic import Mosaic
 from penet.inference.tiles import outlines
+from penet.reports.maps import MapObject
+from penet.reports.orthomosaic import orthomosaic_report
 
 
 class MapOutputs:
@@ -73,6 +76,20 @@ class MapOutputs:
             crs = "EPSG:4326" if kind == "geojson" and self._is_on_earth else self.crs
             own = shapes if crs == self.crs else _shapes(found, crs)
             write_layer(folder / f"detections.{kind}", own, "Polygon", fields, crs, as_texts(record))
+        write_text(folder / "report.html", self._page(list(found), shapes, fields, record))
+
+    def _page(self, maps: list[Mosaic], shapes: Any, fields: dict[str, Any], record: Provenance) -> str:
+        decimals = 8 if self.crs and pyproj.CRS(self.crs).is_geographic else 2
+        x, y = shapely.get_coordinates(shapely.centroid(shapes)).round(decimals).T
+        columns = {name: values.tolist() for name, values in (fields | {"x": x, "y": y}).items()}
+        objects = []
+        for index, shape in enumerate(shapes):
+            facts = {name: values[index] for name, values in columns.items()}
+            objects.append(MapObject(facts.pop("id"), facts.pop("class"), shape, facts.get("zone", ""), facts))
+        title = f"Objects in {maps[0].name if len(maps) == 1 else f'{len(maps)} maps'}"
+        summary = f"{len(objects)} objects were detected."
+        zones = list(zip(self.zones.names, self.zones.shapes, strict=True)) if self.zones else []
+        return orthomosaic_report(title, [source.path for source in maps], objects, summary, record, zones)
 
 
 def _shapes(found: Mapping[Mosaic, Boxes], crs: str | None) -> Any:
