@@ -25,6 +25,7 @@ from penet.survey.orthomosaic.settings import MapMarking
 
 SMALLEST = 2  # pixels on a box's long side
 LARGEST = 6000
+JPEG_NOISE = 2
 BAND = 512  # rows of the map whose marks are read together, while GDAL has those rows in memory
 
 
@@ -128,7 +129,7 @@ def _on_no_data(raster: Raster, marks: MapMarks) -> Mask:
 
 def is_blank(pixels: Pixels) -> bool:
     """All black or all white: the margin of a map that does not declare where it has no data."""
-    return not pixels.any() or bool(pixels.min() == 255)
+    return bool(pixels.max() <= JPEG_NOISE or pixels.min() >= 255 - JPEG_NOISE)
 
 
 def share_of(mask: Mask, xyxy: Any) -> float:
