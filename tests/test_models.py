@@ -107,7 +107,7 @@ def test_muon_in_batches_equals_muon_for_each_weight(device):
 def test_a_checkpoint_is_plain_and_complete(trained):
     for name in ("best.ckpt", "last.ckpt"):
         header = torch.load(trained["fpen"] / name, weights_only=True)["penet"]
-        assert header["version"] == 3
+        assert header["version"] == 4
         assert header["spec"]["taxonomy"]["names"][3] == "car"
         assert header["spec"]["scale"]["chip"] == 96
     best, last = (checkpoint.load_network(trained["fpen"] / name, "fpen")[0] for name in ("best.ckpt", "last.ckpt"))
@@ -172,7 +172,7 @@ def test_unusable_checkpoints_are_refused(trained, squares, refused, tmp_path):
 
     (tmp_path / "cut.ckpt").write_bytes((trained["fpen"] / "best.ckpt").read_bytes()[:5000])
     torch.save({"state_dict": {}}, tmp_path / "foreign.ckpt")
-    torch.save({"penet": {"version": 4}}, tmp_path / "future.ckpt")
+    torch.save({"penet": {"version": 99}}, tmp_path / "future.ckpt")
     flipped = bytearray((trained["fpen"] / "best.ckpt").read_bytes())
     flipped[len(flipped) // 2 : len(flipped) // 2 + 999] = bytes(999)
     (tmp_path / "flipped.ckpt").write_bytes(flipped)
