@@ -112,6 +112,11 @@ class Occupancy:
         cells = (self.keys[:, None] >> _SHIFTS) & (np.left_shift(1, _WIDTHS) - 1)
         return np.asarray(self.origin + cells - np.left_shift(1, _WIDTHS) // 2)
 
+    def points(self) -> Floats:
+        """The middle of each voxel."""
+        bricks, places = np.nonzero((self.masks[:, None] & _bit(np.arange(64))) != 0)
+        return np.asarray(self.corners()[bricks] + (_PLACES[places] + 0.5) * VOXEL)
+
     def solid(self) -> Occupancy:
         return self[np.bitwise_count(self.masks) >= _SOLID]
 

@@ -1,19 +1,26 @@
 """`method=auto`: the cleaning that the paper's authors did by hand. Distances follow the cloud's own spacing."""
 
+from contextlib import suppress
+
 import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Mask
 from penet.survey.clouds.voxels import cubes, tree_of
 from penet.survey.isolation import compact, slender, surfaces
+from penet.survey.isolation.finishing import CUT
 from penet.survey.isolation.raised import Raised, raised_at
-from penet.survey.isolation.sites import Flat, Isolated, NotFound, Site, within
+from penet.survey.isolation.sites import MARGIN, Flat, Isolated, NotFound, Site, enough, within
 
 MARK_ERROR = 1.0  # metres by which a point may miss its mast
 MAST_RADIUS = 0.4
 LEVEL = 0.5  # metres; heights are counted in these steps
 LEAST_MAST = 2.0  # metres of a mast that are clear of bulky things
 TOWER = 20.0  # metres; anything as high may stand on legs around its mark
+WIDE = 0.2  # of the area around a point, that a body covers which may go on beyond it
+LEAST_ROOF = 2.0  # metres; anything lower that fills that area is terrain
+LOW_ROOF = 5.0
+CROWN = 3.0  # metres around a trunk over which its crown is evenly spread
 LEAST_COVER = 0.3  # of its polygon that a compact object covers
 
 
@@ -22,11 +29,39 @@ def isolate(site: Site) -> Isolated:
     if not is_point and surfaces.plane_under(site) is not None:
         raise Flat("nothing stands at the mark")
     try:
-        return (_at_point if is_point else _in_polygon)(raised_at(site), site)
+        found = (_at_point if is_point else _in_polygon)(raised_at(site), site)
     except NotFound as error:
         if surfaces.has_hole(site):
             raise NotFound(surfaces.HOLE) from None
+        if is_point and (wide := _wide(site, LEAST_ROOF)):
+            return wide
         raise (NotFound if is_point else Flat)(*error.args) from None
+    is_wide = CUT in found.doubts and len(cubes(found.points[:, :2], 0.5)[0]) * 0.25 > WIDE * site.area.area
+    return (is_wide and _wide(site, 0)) or found
+
+
+def _wide(site: Site, least_height: float) -> Isolated | None:
+    """A body that is wider than the area around its point, from the coarse cloud. None unless it ends within reach."""
+    area = site.shape.buffer(site.reach - MARGIN)
+    points = site.beyond(area.buffer(MARGIN))
+    with suppress(NotFound):
+        wider = Site(enough(points, ""), site.shape, area, neighbours=site.neighbours)
+        raised = raised_at(wider)
+        middle = within(site.shape.buffer(raised.link), raised.points) & raised.bulky
+        if (
+            middle.any()
+            and raised.heights[middle].min() >= least_height
+            and not _is_overhead(site, raised.points[middle])
+        ):
+            found = _compact(raised, wider, middle)
+            return None if CUT in found.doubts else found
+    return None
+
+
+def _is_overhead(site: Site, points: Floats) -> bool:
+    """Whether the cloud has a floor at the mark, well below these points."""
+    below = site.points[within(site.shape.buffer(0.5), site.points), 2]
+    return bool(len(below) and np.median(below) < points[:, 2].min() - 1)
 
 
 def _at_point(raised: Raised, site: Site) -> Isolated:
@@ -40,9 +75,20 @@ def _at_point(raised: Raised, site: Site) -> Isolated:
     solid = _run(raised.heights[raised.bulky & (away < MAST_RADIUS)])
     on_solid = len(solid) and raised.heights[mast].max(initial=0) < solid[-1] + LEVEL
     clear = raised.heights[mast & ~raised.bulky]
-    if len(_levels(clear)) * LEVEL >= LEAST_MAST and not on_solid:
-        return slender.structure(raised, site, mast)
+    if len(_levels(clear)) * LEVEL >= LEAST_MAST and not (on_solid and _is_body(raised, mast, solid)):
+        return slender.structure(raised, site, mast, is_pole=True)
     return _compact(raised, site, away < max(0.6, raised.link))
+
+
+def _is_body(raised: Raised, mast: Mask, levels: Floats) -> bool:
+    """Whether the bulk at these levels is the object: a low roof, or a crown that has the mast for its trunk."""
+    if levels[-1] < LOW_ROOF:
+        return True
+    offsets = raised.points[:, :2] - raised.points[mast, :2].mean(0)
+    near = np.hypot(*offsets.T) < CROWN
+    crown = offsets[near & raised.bulky & (raised.heights >= levels[0] - LEVEL) & (raised.heights <= levels[-1])]
+    crown = crown[cubes(crown, raised.link)[0]]
+    return bool(np.linalg.norm(crown.mean(0)) < 0.3 * np.linalg.norm(crown, axis=1).mean())
 
 
 def _in_polygon(raised: Raised, site: Site) -> Isolated:

@@ -6,7 +6,7 @@ import shapely
 from penet.core.arrays import Floats, Mask
 from penet.survey.clouds.voxels import cubes, tree_of
 from penet.survey.isolation import surfaces
-from penet.survey.isolation.finishing import finished
+from penet.survey.isolation.finishing import CUT, finished, is_cut
 from penet.survey.isolation.links import Links
 from penet.survey.isolation.raised import Raised
 from penet.survey.isolation.sites import Isolated, NotFound, Site, enough, within
@@ -47,10 +47,11 @@ def body(raised: Raised, site: Site, middle: Mask, top: float) -> Isolated:
     if shown < REMNANT:
         raise NotFound(surfaces.HOLE)
     doubts = {
+        CUT: 0.6 if is_cut(found, site) else 1,
         "touches vegetation or a neighbour": 1 - 0.6 * merged if merged > 0.1 else 1,
         "the cloud has holes in it": shown if shown < WHOLE else 1,
     }
-    return finished(found, site, doubts)
+    return finished(found, doubts)
 
 
 def _is_stray(found: Raised, site: Site, merged: float) -> bool:

@@ -1,5 +1,6 @@
 """The part of the cloud around one mark, and what a method finds in it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,8 @@ from penet.core.arrays import Floats, Mask
 
 MARGIN = 2.0  # metres read beyond a mark's area: ground, and what leads into the area from outside
 LEAST_POINTS = 8
+FOLLOWED = 3  # times the radius around a point, to which an arm or a wide body is followed
+FURTHEST = 20.0  # metres beyond that radius, at most
 
 
 class NotFound(Exception):
@@ -27,6 +30,18 @@ class Site:
     area: Any  # where its object is sought
     ground: Mask | None = None  # the cloud's own ground class
     neighbours: list[Any] = field(default_factory=list)  # the shapes of other marks nearby
+    beyond: Callable[[Any], Floats] = lambda _: np.zeros((0, 3))  # a coarse cloud of any area, by its shape
+
+    @property
+    def reach(self) -> float:
+        """How far from a point its object may go."""
+        radius = float(self.area.bounds[2] - self.area.bounds[0]) / 2
+        return min(FOLLOWED * radius, radius + FURTHEST)
+
+    def voxels_beyond(self) -> Floats:
+        """The coarse cloud around a point's own `points`."""
+        voxels = self.beyond(self.shape.buffer(self.reach))
+        return voxels[~within(self.area.buffer(MARGIN), voxels)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ import shapely
 
 from penet.core.arrays import Floats, Mask
 from penet.survey.clouds.voxels import cubes, spacing, thinned, tree_of
-from penet.survey.isolation import wires
-from penet.survey.isolation.finishing import finished
+from penet.survey.isolation import poles, wires
+from penet.survey.isolation.finishing import CUT, finished, is_cut
 from penet.survey.isolation.links import Links
 from penet.survey.isolation.raised import FINEST_CELL, Raised, bulky
 from penet.survey.isolation.sites import MARGIN, Isolated, Site, enough, within
@@ -18,7 +18,7 @@ UNDERGROWTH = 2.5  # up to here, a mast is no wider than it is just above
 TOLL = 8.0  # what a step along the wires costs the object, in steps across them
 
 
-def structure(raised: Raised, site: Site, core: Mask) -> Isolated:
+def structure(raised: Raised, site: Site, core: Mask, is_pole: bool = False) -> Isolated:
     """The points that hang together with the `core`, and not by way of a wire, a crown or the undergrowth."""
     # Thin members are hit by far fewer points than the ground is, so their own spacing counts too.
     sparseness = spacing(enough(raised.points[core], "nothing stands at the mark"))
@@ -33,24 +33,42 @@ def structure(raised: Raised, site: Site, core: Mask) -> Isolated:
     thin = raised.points[~raised.bulky]
     outside = ~within(site.area.buffer(MARGIN / 4), thin)
     lines, course = wires.find_wires(thin, outside, tube, above=float(raised.points[core, 2].max()) - top / 2)
-    wire = wires.on_wires(raised.points, lines, tube) & ~core
+    wire = wires.on_wires(raised.points, lines, tube)
+    core = core & ~(wire & (raised.heights > raised.heights[core & ~wire].max(initial=top * wire[core].all()) + link))
+    wire &= ~core
 
     dense = np.zeros(len(raised), bool)
     dense[~wire] = bulky(raised.points[~wire], max(FINEST_CELL, 0.5 * link))
     clearance = _clearance(raised.points, dense, link)
+    core = core & (raised.heights <= _top(raised.heights[core], clearance[core] > raised.link, 2 * link))
     touched = _share_of_height(raised.heights, core & (clearance < raised.link), core)
     free = core | wire | (clearance > FRINGE * raised.link)
     free[free] = _connected(raised[free], core[free], clearance[free], link, site, course)
-    found = _without_undergrowth(raised[free & ~wire], link)
-    if course is not None and len(wires.attachments(found.points, lines, ARM)):
+    kept = free & ~wire
+    kept[kept] = _above_undergrowth(raised[kept], link)
+    if course is not None and len(wires.attachments(raised.points[kept], lines, ARM)):
         span = raised.points[core] @ course  # arms run across the wires that they hold, not along them
-        found = found[np.abs(found.points @ course - (span.min() + span.max()) / 2) < np.ptp(span) / 2 + max(1, link)]
+        kept &= np.abs(raised.points @ course - (span.min() + span.max()) / 2) < np.ptp(span) / 2 + max(1, link)
+    pole = (
+        poles.pole_of(raised, site, core, kept, wire)
+        if is_pole
+        else poles.Pole(kept, np.zeros((0, 3)), {CUT: 0.6 if is_cut(raised[kept], site) else 1}, False)
+    )
+    found = raised[pole.kept]
     head = np.linspace(0, (0, 0, -HEAD), 6) + raised.points[core][raised.heights[core].argmax()]
-    tips = [
-        wires.attachments(found.points, lines, tube + link / 2),
-        wires.attachments(head, lines, ARM, tube + link / 2),
-    ]
-    return finished(found, site, {"touches vegetation": 1 - 0.6 * touched if touched > 0.1 else 1}, np.vstack(tips))
+    tips = [pole.beyond, wires.attachments(found.points, lines, tube + link / 2)]
+    if not pole.is_well_scanned:
+        tips.append(wires.attachments(head, lines, ARM, tube + link / 2))
+    doubts = pole.doubts | {"touches vegetation": 1 - 0.5 * touched if touched > 0.1 else 1}
+    return finished(found, doubts, np.vstack(tips))
+
+
+def _top(heights: Floats, is_clear: Mask, gap: float) -> float:
+    """Above a `gap`, a mast goes on only if it comes out into the open. Otherwise those points are leaves."""
+    if not is_clear.any():
+        return float(heights.max())
+    levels = np.sort(heights[heights >= heights[is_clear].max()])
+    return float(levels[np.r_[np.diff(levels) > gap, True].argmax()])
 
 
 def _share_of_height(heights: Floats, part: Mask, whole: Mask) -> float:
@@ -91,11 +109,11 @@ def _lonely(points: Floats, reach: float) -> Mask:
     return np.asarray(lonely)
 
 
-def _without_undergrowth(found: Raised, link: float) -> Raised:
+def _above_undergrowth(found: Raised, link: float) -> Mask:
     """Low points stay only below the part just above them."""
     low = found.heights < UNDERGROWTH
     above = ~low & (found.heights < 2 * UNDERGROWTH)
     if low.any() and above.any():
         low[low] = tree_of(found.points[above, :2]).query(found.points[low, :2])[0] > link / 4
-        return found[~low]
-    return found
+        return ~low
+    return np.ones(len(found), bool)

@@ -94,7 +94,12 @@ def site_of(request: Request, scan: Scan) -> Site:
     points, ground = scan.points_in(np.array(request.surroundings.bounds))
     near = within(request.surroundings, points)
     classed = ground[near] if ground.any() else None
-    return Site(points.T.compress(near, 1).T, request.mark.shape, request.area, classed, request.neighbours)
+
+    def beyond(shape: Any) -> Floats:
+        voxels = scan.space.within(np.array(shape.bounds)).points()
+        return voxels[within(shape, voxels)]
+
+    return Site(points.T.compress(near, 1).T, request.mark.shape, request.area, classed, request.neighbours, beyond)
 
 
 def find(request: Request, method: str, scan: Scan, flight: Flight) -> Finding:

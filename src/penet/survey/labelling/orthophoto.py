@@ -47,7 +47,7 @@ def label_tiles(labelling: Labelling, path: Path, side: int, folder: Path) -> La
             image = label_photo(len(images) + 1, f"{x1:06d}_{y1:06d}.jpg", folder, (x2 - x1, y2 - y1), shown)
             if any(visible for _, visible in image.shares):
                 Image.fromarray(pixels).save(image.path, quality=95)
-                images.append(image)
+                images.append(replace(image, corner=(x1, y1)))
     if not images:
         raise UserError(f"orthophoto={path} shows none of the objects. Check its area and its CRS.")
     return replace(labelling.labels, images=tuple(images), resolution=resolution)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -72,7 +72,7 @@ class Labelling:
     cameras: list[Camera]
     space: Occupancy
     images: Path  # the photos' folder
-    site: Reconciled
+    site: Reconciled  # with the tie points of cameras that were posed here, moved as those were
 
     def summary(self) -> str:
         images, lost = self.labels.images, [outcome for outcome in self.outcomes if outcome.problem]
@@ -143,7 +143,9 @@ def label_survey(survey: Survey, edited: Sequence[Path] = (), may_be_empty: bool
     qualities = quality.assess(findings)
     files = {mark: edit.path for mark, edit in edits.items()}
     outcomes = [Outcome(m, findings[m], qualities.get(m), counts[m.id], files.get(m)) for m in marks]
-    return Labelling(labels, outcomes, notes + fit.notes, cloud.frame, fit.cameras, scan.space, folder, cloud)
+    return Labelling(
+        labels, outcomes, notes + fit.notes, cloud.frame, fit.cameras, scan.space, folder, replace(cloud, ties=fit.ties)
+    )
 
 
 def _in_cloud(survey: Survey, marks: list[Mark], cloud: Reconciled) -> list[Mark]:

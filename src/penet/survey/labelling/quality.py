@@ -15,6 +15,7 @@ CHECK = 0.8  # objects that score less are worth a look
 ENOUGH_POINTS = 80
 LEAST_CLASS = 4  # objects, for a class to have a usual size
 USUAL = 1.35  # the ratio to that size which is always accepted; more in a class whose sizes vary
+RARE = 0.08  # of a class; a size that more of it share is a kind of its own
 SAME_OBJECT = 0.3  # metres between the middles, or the marks, of two objects that are one
 
 
@@ -37,8 +38,11 @@ def assess(findings: dict[Mark, Finding]) -> dict[Mark, Quality]:
         for axis, word in enumerate(("high", "long") if len(members) >= LEAST_CLASS else ()):
             values = np.array([sizes[mark][axis] for mark in members]).clip(min=0.5)
             ratios = np.abs(np.log(values / np.median(values)))
+            usual = max(math.log(USUAL), 4.5 * np.median(ratios))
             for mark, value, ratio in zip(members, values, ratios, strict=True):
-                if ratio > max(math.log(USUAL), 4.5 * np.median(ratios)):
+                if ratio > usual and (np.abs(np.log(values / value)) < math.log(USUAL)).sum() <= max(
+                    2, RARE * len(values)
+                ):
                     text = f"unusual size for its class: {value:.1f} m {word}, not about {np.median(values):.1f} m"
                     faults[mark][text] = max(0.3, math.exp(-ratio))
     marks = list(sizes)
