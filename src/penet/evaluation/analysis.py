@@ -1,4 +1,4 @@
-"""Where a detector goes wrong: curves, thresholds, confusions, and its worst mistakes."""
+"""Each class's curve and best threshold, on the boxes that a protocol counts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from penet.core.arrays import Floats, Ints, Mask
-from penet.core.boxes import Boxes, areas
+from penet.core.arrays import Floats, Mask
+from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.labelled import LabelSet
+from penet.detection.thresholds import SHOW_SCORE, is_sure
 from penet.evaluation.matching import Pooled, best_threshold, most_inside, sampled_precisions
 
 
@@ -24,17 +25,19 @@ class ClassCurve:
 
 
 class Analysis:
-    """At one IoU, on the boxes that the protocol counts."""
+    """At one IoU."""
 
     def __init__(self, truth: LabelSet, detections: Mapping[int, Boxes], protocol: Any) -> None:
-        self.least, by_class = getattr(protocol, "THRESHOLD", 0.5), not hasattr(protocol, "THRESHOLD")
+        self.iou = getattr(protocol, "THRESHOLD", 0.5)
+        self.by_class = by_class = not hasattr(protocol, "THRESHOLD")
         pairs = [protocol.counted(image, detections.get(image.id, Boxes.empty())) for image in truth.images]
         self.truth, self.pooled = truth, Pooled.of(pairs)
         self.names = truth.taxonomy.names if by_class else ("vehicle",)
         true, found = self.pooled.true, self.pooled.found
         self.true_labels, self.found_labels = true.labels * by_class, found.labels * by_class
-        self.hits = self.pooled.match(self.least, by_class=by_class) >= 0
+        self.hits = self.pooled.match(self.iou, by_class=by_class) >= 0
         self.order = found.ranking
+        self._found = [own for _, own in pairs]
         # A detection in an ignored region is no false alarm.
         inside = [most_inside(own, image.ignored) for image, (_, own) in zip(truth.images, pairs, strict=True)]
         self.excused = (np.concatenate(inside) >= 0.5) & ~self.hits
@@ -49,40 +52,18 @@ class Analysis:
             curves[label] = ClassCurve(objects, sampled_precisions(hits, objects), *best)
         return curves
 
-    @cached_property
-    def kept(self) -> Mask:
-        """The detections that reach their class's threshold."""
-        known = [curve.threshold for curve in self.curves.values() if curve.recall]
-        thresholds = np.full(len(self.names), np.median(known) if known else 0.3)
-        for label, curve in self.curves.items():
-            thresholds[label] = curve.threshold if curve.recall else thresholds[label]
-        return np.asarray(self.pooled.found.confidence >= thresholds[self.found_labels])
+    @property
+    def best_thresholds(self) -> Floats:
+        """By label. A class that is never found gets the median of the others'."""
+        known = {label: curve.threshold for label, curve in self.curves.items() if curve.recall}
+        least = np.full(len(self.truth.taxonomy), np.median([*known.values()] or [SHOW_SCORE]))
+        least[list(known)] = list(known.values())
+        return least
 
-    @cached_property
-    def _taken(self) -> Ints:
-        """The true box, of any class, that each kept detection takes."""
-        return self.pooled.match(self.least, self.kept, by_class=False)
-
-    @cached_property
-    def false_alarms(self) -> Ints:
-        """Kept detections that fit no object of any class, the surest first."""
-        fitting = np.zeros(len(self.kept), bool)
-        fitting[self.pooled.pairs[self.pooled.overlaps >= self.least, 0]] = True
-        return self.order[(self.kept & ~fitting & ~self.excused)[self.order]]
-
-    @cached_property
-    def misses(self) -> Ints:
-        """Objects that no kept detection takes, the largest first."""
-        missed = np.setdiff1d(np.flatnonzero(np.isin(self.true_labels, list(self.curves))), self._taken)
-        return missed[np.argsort(-areas(self.pooled.true.xyxy[missed]), kind="stable")]
-
-    def confusion(self) -> Ints:
-        """Rows are true classes and columns detected ones. The last of each is the background."""
-        matrix, hit = np.zeros((len(self.names) + 1,) * 2, int), self._taken >= 0
-        np.add.at(matrix, (self.true_labels[self._taken[hit]], self.found_labels[hit]), 1)
-        np.add.at(matrix[:, -1], self.true_labels[self.misses], 1)
-        np.add.at(matrix[-1], self.found_labels[self.false_alarms], 1)
-        return matrix
+    def sure(self, least: Floats) -> Mask:
+        """The detections that a user sees at these thresholds."""
+        scored = np.array(self.truth.taxonomy.scored)[self.pooled.found.labels]
+        return np.asarray(np.concatenate([is_sure(own, least) for own in self._found]) & scored)
 
     def refuse_shifted_ids(self, source: object) -> None:
         """Well-placed boxes that nearly all carry the id next to the true one, in two classes or more."""

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from penet.core.boxes import Boxes, bounds
+from penet.core.provenance import Provenance
 from penet.reports import pages
-from penet.reports.pictures import Cut, cut_out
+from penet.reports.pictures import Cut, Picture, cut_out, shapes
 from penet.survey.labelling.comparison import Match
 
 COLUMNS = ("cloud", "photo", "id", "class", "iou")
@@ -25,20 +26,20 @@ def weak_rows(matches: dict[str, list[Match]], threshold: float) -> list[dict[st
     ]
 
 
-def comparison_report(rows: list[dict[str, Any]], matches: dict[str, list[Match]], threshold: float) -> str:
+def comparison_report(
+    rows: list[dict[str, Any]], matches: dict[str, list[Match]], threshold: float, made_by: Provenance | None = None
+) -> str:
     worst = {cloud: _one_an_object(_weak(matches[cloud], threshold))[:MOST_OBJECTS] for cloud in matches}
     cuts = {one: Cut.around(one.image, bounds(_boxes(one).xyxy.reshape(-1, 2))) for w in worst.values() for one in w}
-    uris = cut_out(list(cuts.values()))
+    uris = cut_out(list(cuts.values()), pages.room_beside({}))
 
-    def picture(one: Match) -> pages.Picture:
+    def picture(one: Match) -> Picture:
         boxes = _boxes(one)
-        drawn = pages.shapes(boxes[:1], "true", ["reference"]) + pages.shapes(
-            boxes[1:], "found", ["variant"] * len(boxes[1:])
-        )
-        return pages.Picture(f"{one.name} {one.object_id}: IoU {one.iou:.2f}", cuts[one].view, uris[cuts[one]], drawn)
+        drawn = shapes(boxes[:1], "true", ["reference"]) + shapes(boxes[1:], "found", ["variant"] * len(boxes[1:]))
+        return Picture(f"{one.name} {one.object_id}: IoU {one.iou:.2f}", cuts[one].view, uris[cuts[one]], drawn)
 
-    crops = {cloud: [picture(one) for one in weak] for cloud, weak in worst.items() if weak}
-    return pages.render("comparison.html", rows=rows, threshold=threshold, crops=crops, pictures=[])
+    strips = {cloud: [picture(one) for one in weak if cuts[one] in uris] for cloud, weak in worst.items() if weak}
+    return pages.render("comparison.html", {"strips": strips}, made_by, rows=rows, threshold=threshold, clouds=strips)
 
 
 def _one_an_object(matches: list[Match]) -> list[Match]:

@@ -1,92 +1,126 @@
-"""The report of `penet evaluate`."""
+"""The report of `penet evaluate`, and errors.csv."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from penet.core.arrays import Ints
-from penet.core.boxes import Boxes, intersection
+from penet.core.arrays import Floats
+from penet.core.boxes import iou
+from penet.core.files import write_text
 from penet.evaluation.analysis import Analysis
-from penet.evaluation.matching import RECALLS
+from penet.evaluation.mistakes import Kind, Mistakes, pick
+from penet.formats.tables import to_csv
 from penet.reports import pages
-from penet.reports.drawing import colour_of
-from penet.reports.pictures import Cut, cut_out
+from penet.reports.browser import browser_data
 
-MOST_PHOTOS = 6
-MOST_MISTAKES = 18  # of each kind, and at most two from one photo
+COLUMNS = ("image", "kind", "class", "detected_as", "score", "iou", "left", "top", "right", "bottom", "label_doubt")
+MOST_IN_MATRIX = 25  # classes
+ROW_BYTES = 1000  # of a class's row in the table
 
 
-def evaluation_report(metrics: dict[str, Any], by_size: dict[str, Any], analysis: Analysis, note: str | None) -> str:
-    """`by_size` are the coco protocol's metrics, if it applies."""
-    pooled, images = analysis.pooled, analysis.truth.images
-    present = [index for index, image in enumerate(images) if image.path.is_file()]
-    curves = {
-        analysis.names[label]: vars(curve)
-        | {"colour": "rgb({},{},{})".format(*(int(0.8 * part) for part in colour_of(label)))}
-        | {
-            "points": " ".join(
-                f"{100 * x:.0f},{100 - 100 * y:.1f}" for x, y in zip(RECALLS, curve.precisions, strict=True)
-            )
-        }
-        for label, curve in analysis.curves.items()
-    }
-    return pages.render(
+def write_report(
+    folder: Path,
+    metrics: dict[str, Any],
+    by_size: dict[str, Any],
+    analysis: Analysis,
+    note: str | None,
+    least: Floats | None = None,
+) -> None:
+    """`by_size` are the coco protocol's metrics, if it applies. Errors are those at the thresholds `least`."""
+    mistakes = Mistakes.of(analysis, least)
+    doubts = mistakes.doubts()
+    write_text(folder / "errors.csv", to_csv(COLUMNS, _rows(mistakes, doubts)))
+    matrix = mistakes.confusion()
+    classes = _classes(metrics, mistakes, matrix)
+    curves = [[label, (100 * curve.precisions).round(1)] for label, curve in analysis.curves.items()]
+    data = {"names": analysis.names, "kinds": [kind.text for kind in Kind], "curves": curves}
+    data |= browser_data(mistakes, doubts, pages.room_beside(data, markup=ROW_BYTES * len(classes)))
+    page = pages.render(
         "evaluation.html",
+        data,
+        metrics.get("provenance"),
         metrics=metrics,
         by_size=by_size,
         note=note,
-        least=analysis.least,
-        curves=curves,
-        confusion=_confusion(analysis),
-        misses=_mistakes(analysis, pooled.true, pooled.true_image, analysis.misses, present),
-        false_alarms=_mistakes(analysis, pooled.found, pooled.found_image, analysis.false_alarms, present),
-        pictures=pages.pictures({images[i]: _shapes(analysis, i) for i in pages.spread(present, MOST_PHOTOS)}),
+        iou=analysis.iou,
+        classes=classes,
+        kinds={kind.text: int((mistakes.kinds == kind).sum()) for kind in Kind},
+        doubts=len(doubts),
+        confusion=_confusion(analysis, matrix, [row["label"] for row in classes]),
     )
+    write_text(folder / "report.html", page)
 
 
-def _confusion(analysis: Analysis) -> dict[str, Any]:
-    """Classes of one parent stand together."""
-    matrix, parents = analysis.confusion(), [parent or "" for parent in analysis.truth.taxonomy.parents]
-    used = [k for k in range(len(analysis.names)) if k in analysis.curves or matrix[:, k].any()]
-    used.sort(key=lambda label: (not parents[label], parents[label]))
+def _rows(mistakes: Mistakes, doubts: dict[int, str]) -> Iterator[tuple[Any, ...]]:
+    analysis = mistakes.analysis
+    names = [*analysis.names, None]
+    true = pick(analysis.true_labels, mistakes.true, -1).tolist()
+    found = pick(analysis.found_labels, mistakes.found, -1).tolist()
+    xyxy = mistakes.xyxy.astype(float)
+    overlaps = iou(xyxy, np.vstack([analysis.pooled.true.xyxy, np.zeros(4)])[mistakes.true])
+    figures = np.column_stack([mistakes.scores.astype(float).round(4), overlaps.round(3), xyxy.round(1)]).tolist()
+    for index, (image, kind) in enumerate(zip(mistakes.images.tolist(), mistakes.kinds.tolist(), strict=True)):
+        score, overlap, *box = figures[index]
+        yield (
+            analysis.truth.images[image].name,
+            Kind(kind).text,
+            names[true[index] if true[index] >= 0 else found[index]],
+            names[found[index]],
+            score if found[index] >= 0 else None,
+            overlap if min(true[index], found[index]) >= 0 else None,
+            *box,
+            doubts.get(index),
+        )
+
+
+def _classes(metrics: dict[str, Any], mistakes: Mistakes, matrix: np.ndarray) -> list[dict[str, Any]]:
+    """Those that are labelled or detected, the commonest first."""
+    analysis = mistakes.analysis
+    errors = np.zeros((len(analysis.names), len(Kind)), int)
+    np.add.at(errors, (mistakes.labels, mistakes.kinds), 1)
+    counts = metrics.get("counts", {})
+    rows = []
+    for label, name in enumerate(analysis.names):
+        curve = analysis.curves.get(label)
+        detected = int(matrix[:, label].sum())
+        if curve or detected:
+            right = int(matrix[label, label])
+            row = {
+                "label": label,
+                "name": name,
+                "objects": curve.objects if curve else 0,
+                "scores": metrics["classes"].get(name, {}) if "classes" in metrics else metrics,
+                "counts": counts.get("classes", {}).get(name, {}) if analysis.by_class else counts,
+                "threshold": float(mistakes.least[label]),
+                "best": curve.threshold if curve and curve.recall else None,
+                "precision": 100 * right / detected if detected else None,
+                "recall": 100 * right / curve.objects if curve else None,
+                "errors": errors[label].tolist(),
+            }
+            rows.append(row)
+    return sorted(rows, key=lambda row: -row["objects"])
+
+
+def _confusion(analysis: Analysis, matrix: np.ndarray, labels: list[int]) -> dict[str, Any]:
+    """Classes of one parent stand together. Of very many classes, it has those that are confused most."""
+    parents = [parent or "" for parent in analysis.truth.taxonomy.parents]
+    among = matrix[:-1, :-1]
+    confused = among.sum(0) + among.sum(1) - 2 * among.diagonal()
+    used = sorted(labels, key=lambda label: -confused[label])[:MOST_IN_MATRIX]
+    used.sort(key=lambda label: (not parents[label], parents[label], label))
     return {
         "names": [analysis.names[label] for label in used],
         "parents": [parents[label] for label in used],
         "rows": matrix[np.ix_([*used, -1], [*used, -1])].tolist(),
+        "left_out": len(labels) - len(used),
     }
 
 
-def _mistakes(analysis: Analysis, boxes: Boxes, owners: Ints, worst: Ints, present: list[int]) -> list[pages.Picture]:
-    room, chosen = dict.fromkeys(present, 2), list[int]()
-    for index in worst:
-        if room.get(owners[index]) and len(chosen) < MOST_MISTAKES:
-            room[owners[index]] -= 1
-            chosen.append(index)
-    cuts = {index: Cut.around(analysis.truth.images[owners[index]], boxes.xyxy[index], 40) for index in chosen}
-    cuts = {index: cut for index, cut in cuts.items() if min(cut.view[2:]) > 0}
-    uris, texts = cut_out(list(cuts.values())), _texts(boxes[np.array(list(cuts), int)], analysis)
-    return [
-        pages.Picture(f"{text}, {cut.image.name}", cut.view, uris[cut], _shapes(analysis, owners[index], cut))
-        for (index, cut), text in zip(cuts.items(), texts, strict=True)
-    ]
+def evaluation_report(metrics: dict[str, Any], by_size: dict[str, Any], analysis: Analysis, note: str | None) -> str:
+    import tempfile
 
-
-def _texts(boxes: Boxes, analysis: Analysis) -> list[str]:
-    names = [analysis.truth.taxonomy.names[label] for label in boxes.labels]
-    return names if boxes.scores is None else [f"{n} {score:.2f}" for n, score in zip(names, boxes.scores, strict=True)]
-
-
-def _shapes(analysis: Analysis, index: int, cut: Cut | None = None) -> list[pages.Shape]:
-    image, pooled = analysis.truth.images[index], analysis.pooled
-    layers = {
-        "ignored": image.ignored,
-        "true": image.boxes,
-        "found": pooled.found[analysis.kept & (pooled.found_image == index)],
-    }
-    if cut:
-        layers = {style: own[intersection(own.xyxy, np.array(cut.window)) > 0] for style, own in layers.items()}
-    return [
-        shape
-        for style, own in layers.items()
-        for shape in pages.shapes(own, style, [style] * len(own) if style == "ignored" else _texts(own, analysis))
-    ]
+    with tempfile.TemporaryDirectory() as folder:
+        write_report(Path(folder), metrics, by_size, analysis, note)
+        return (Path(folder) / "report.html").read_text("utf-8")

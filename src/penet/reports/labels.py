@@ -1,42 +1,42 @@
 """What a person reads about a labelling: the report, worst object first, and a table of the objects."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from penet.core.boxes import areas
 from penet.core.files import write_json, write_text
 from penet.core.labelled import LabelledImage, LabelSet
+from penet.core.provenance import Provenance
 from penet.formats import coco
 from penet.formats.tables import table
-from penet.reports import pages, scatter
-from penet.reports.maps import site_map
-from penet.reports.pictures import Cut, cut_out
+from penet.reports import scatter
+from penet.reports.maps import MapObject, MapPage
+from penet.reports.pictures import Cut, Picture, cut_out, most_pictures, shapes
+from penet.reports.topview import survey_backdrops
 from penet.survey.labelling import quality
 from penet.survey.labelling.pipeline import Labelling, Outcome
 from penet.survey.labelling.settings import Survey
 
-MOST_CARDS = 400  # the table lists every object
-MOST_PHOTOS = 6
+MOST_DETAILED = 300  # the worst objects, which get a drawing of their points
 CROPS = 3  # photos of a weak object; a good one gets at least one, and more from those that are decoded anyway
+_STATUSES = {"flat": "laid flat", "raised": "raised"}
 
 
-@dataclass(frozen=True)
-class Card:
-    outcome: Outcome
-    sketch: str | None  # its points, as a data URI
-    crops: list[pages.Picture]
-
-
-def write_results(labelling: Labelling, survey: Survey, folder: Path, home: Path) -> None:
+def write_results(
+    labelling: Labelling,
+    survey: Survey,
+    folder: Path,
+    home: Path,
+    orthophoto: Path | None = None,
+    made_by: Provenance | None = None,
+) -> None:
     """annotations.json, objects.csv and report.html, for a `folder` that will end up as `home`."""
-    write_json(folder / "annotations.json", coco.to_file(labelling.labels, survey.images, home))
+    write_json(folder / "annotations.json", coco.to_file(labelling.labels, labelling.images, home))
     rows = [_row(outcome, labelling) for outcome in labelling.outcomes]
     write_text(folder / "objects.csv", table(rows, rows[0]))
-    write_text(folder / "report.html", labels_report(labelling, survey.method))
+    write_text(folder / "report.html", labels_report(labelling, survey.method, orthophoto, made_by))
 
 
 def _row(outcome: Outcome, labelling: Labelling) -> dict[str, Any]:
@@ -56,40 +56,58 @@ def _row(outcome: Outcome, labelling: Labelling) -> dict[str, Any]:
         "quality": found and found.score,
         "reasons": found and "; ".join(found.reasons),
         "dropped": outcome.problem,
+        "made": outcome.made,
     }
 
 
-def labels_report(labelling: Labelling, method: str) -> str:
+def labels_report(labelling: Labelling, method: str, orthophoto: Path | None, made_by: Provenance | None) -> str:
     labels = labelling.labels
     outcomes = sorted(labelling.outcomes, key=lambda o: o.quality.score if o.quality and o.labels else -1)
-    needs = {o.mark.id: 1 if o.quality and o.quality.score >= quality.CHECK else CROPS for o in outcomes[:MOST_CARDS]}
-    shown = _photos_for(needs, labels)
-    decoded = sorted({image.id: image for views in shown.values() for image, _ in views}.items())
-    whole = [Cut(image, None, pages.PICTURE_SIDE) for _, image in pages.spread(decoded, MOST_PHOTOS)]
-    crops = {
-        id_: [Cut.around(image, image.regions.xyxy[index]) for image, index in views] for id_, views in shown.items()
-    }
-    uris = cut_out([*whole, *(cut for cuts in crops.values() for cut in cuts)])
-
-    def picture(cut: Cut, only: int | str | None = None) -> pages.Picture:
-        return pages.Picture(cut.image.name, cut.view, uris[cut], _shapes(cut.image, labels, only))
-
-    cards = [
-        Card(outcome, scatter.sketch(outcome.finding), [picture(c, outcome.mark.id) for c in crops[outcome.mark.id]])
-        for outcome in outcomes[:MOST_CARDS]
-    ]
-    marks = [outcome.mark.shape.centroid.coords[0] for outcome in outcomes]
-    return pages.render(
-        "labels.html",
-        summary=labelling.summary().splitlines(),
-        method=method,
-        check=quality.CHECK,
-        outcomes=outcomes,
-        splits=labels.splits,
-        cards=cards,
-        map=site_map(labelling.cameras, np.array([*labels.places.values()]), np.array(marks)),
-        pictures=[picture(cut) for cut in whole],
+    photos = {camera: image.path for camera, image in zip(labelling.cameras, labels.images, strict=True)}
+    page = MapPage(
+        "Labels",
+        f"{labelling.summary()}\nMade from the point cloud with method={method}.",
+        labelling.frame.crs and labelling.frame.name,
+        [_object(outcome, labelling) for outcome in outcomes],
+        survey_backdrops(photos, labelling.frame, labelling.space, np.zeros((0, 3)), orthophoto),
+        made_by,
+        labelling.cameras,
+        sketches=[scatter.sketch(outcome.finding) for outcome in outcomes[:MOST_DETAILED]],
     )
+    crops = _crops(outcomes[: most_pictures(page.room) - (CROPS - 1) * MOST_DETAILED], labels, page.room)
+    return page.render({one: crops.get(one.id, []) for one in page.objects})
+
+
+def _is_weak(outcome: Outcome) -> bool:
+    return not outcome.quality or outcome.quality.score < quality.CHECK
+
+
+def _object(outcome: Outcome, labelling: Labelling) -> MapObject:
+    row = _row(outcome, labelling)
+    remarks = "; ".join(filter(None, (row["dropped"], row["reasons"])))
+    shown = ("quality", "labels", "made", "split", "height", "length", "points", "x", "y")
+    status = "worth a look" if _is_weak(outcome) else _STATUSES.get(outcome.made, "labelled")
+    facts = {"remarks": remarks} | {key: row[key] for key in shown}
+    mark = outcome.mark
+    return MapObject(mark.id, mark.name, mark.shape, status if outcome.labels else "no labels", facts)
+
+
+def _crops(outcomes: list[Outcome], labels: LabelSet, room: int) -> dict[int | str, list[Picture]]:
+    needs = {o.mark.id: CROPS if rank < MOST_DETAILED and _is_weak(o) else 1 for rank, o in enumerate(outcomes)}
+    views = {
+        id_: own if rank < MOST_DETAILED else own[:1]
+        for rank, (id_, own) in enumerate(_photos_for(needs, labels).items())
+    }
+    cuts = {view: Cut.around(view[0], view[0].regions.xyxy[view[1]]) for own in views.values() for view in own}
+    uris = cut_out(list(cuts.values()), room)
+
+    def crop(image: LabelledImage, index: int) -> Picture:
+        cut = cuts[image, index]
+        text = "{:.0%} in frame, {:.0%} visible".format(*image.shares[index])
+        style = "true" if index < len(image.boxes) else "ignored"
+        return Picture(image.name, cut.view, uris[cut], shapes(image.regions[index : index + 1], style, [text]))
+
+    return {id_: [crop(*view) for view in own if cuts[view] in uris] for id_, own in views.items()}
 
 
 def _photos_for(needs: dict[int | str, int], labels: LabelSet) -> dict[int | str, list[tuple[LabelledImage, int]]]:
@@ -115,14 +133,3 @@ def _photos_for(needs: dict[int | str, int], labels: LabelSet) -> dict[int | str
             for other in wanted_in[photo]:
                 needs[other] -= 1
     return {id_: [view for photo, view in options[id_].items() if photo in chosen][:CROPS] for id_ in needs}
-
-
-def _shapes(image: LabelledImage, labels: LabelSet, only: int | str | None) -> list[pages.Shape]:
-    regions, drawn = image.regions, []
-    for index in np.argsort(-areas(regions.xyxy)).tolist():
-        if only in (None, image.objects[index]):
-            text = f"{labels.taxonomy.names[regions.labels[index]]} {image.objects[index]}"
-            detail = "{:.0%} in frame, {:.0%} visible".format(*image.shares[index])
-            style = "true" if index < len(image.boxes) else "ignored"
-            drawn += pages.shapes(regions[index : index + 1], style, [text if only is None else detail])
-    return drawn

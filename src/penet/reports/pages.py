@@ -1,46 +1,21 @@
-"""Rendering a template, and the pictures that go into a page."""
+"""Rendering a page: one file that holds its data, its pictures, its scripts and Bokeh's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from datetime import date
+from importlib.metadata import distribution, version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from penet.core.boxes import Boxes, sides
-from penet.core.labelled import LabelledImage
-from penet.reports.pictures import Cut, cut_out
+from penet.core.provenance import Provenance, as_texts
 
-PICTURE_SIDE = 1400  # pixels; larger photos are reduced
-
-
-@dataclass(frozen=True)
-class Shape:
-    xywh: list[float]
-    style: str  # a CSS class of base.html
-    text: str
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A photo whose boxes are drawn over it as SVG, so that they stay sharp and can be hovered."""
-
-    name: str
-    view: tuple[int, int, int, int]  # the part of the photo that it shows: left, top, width, height
-    uri: str
-    shapes: list[Shape]
-
-
-def shapes(boxes: Boxes, style: str, texts: Sequence[str]) -> list[Shape]:
-    rows = np.hstack([boxes.xyxy[:, :2], sides(boxes.xyxy)]).round(1).tolist()
-    return [Shape(row, style, text) for row, text in zip(rows, texts, strict=True)]
-
-
-def pictures(drawings: dict[LabelledImage, list[Shape]]) -> list[Picture]:
-    """Whole photos."""
-    cuts = [Cut(image, None, PICTURE_SIDE) for image in drawings]
-    uris = cut_out(cuts)
-    return [Picture(cut.image.name, cut.view, uris[cut], drawings[cut.image]) for cut in cuts]
+PAGE_BYTES = 19_000_000
+SCRIPT_BYTES = 1_700_000
+LEAST_ROOM = 2_000_000  # for pictures, on a page whose other data alone would fill it
+_BOKEH = ("bokeh.min.js", "bokeh-api.min.js")
 
 
 def spread[T](items: Sequence[T], most: int) -> list[T]:
@@ -48,6 +23,27 @@ def spread[T](items: Sequence[T], most: int) -> list[T]:
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
-def render(template: str, **values: Any) -> str:
+def room_beside(data: Mapping[str, Any], markup: int = 0) -> int:
+    """The bytes that are left for pictures on a page with this data, and `markup` bytes of tables."""
+    return max(LEAST_ROOM, PAGE_BYTES - SCRIPT_BYTES - markup - len(_json(data)))
+
+
+def render(template: str, data: Mapping[str, Any], made_by: Provenance | None, **values: Any) -> str:
+    """`values` fill the template. `data` is for its script, which puts text into the page only as text."""
     environment = Environment(loader=PackageLoader("penet.reports"), autoescape=True, undefined=StrictUndefined)
-    return environment.get_template(template).render(**values)
+    origin = as_texts(made_by or {"penet": version("penet")})
+    return environment.get_template(template).render(
+        data=_json(data), bokeh=_bokeh, origin=origin, today=date.today().isoformat(), **values
+    )
+
+
+def _json(data: Mapping[str, Any]) -> str:
+    """With no `<`, which could end the element that holds it."""
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False, default=lambda value: value.tolist())
+    return text.replace("<", r"\u003c")
+
+
+def _bokeh() -> str:
+    """Found without importing Bokeh, which takes a second."""
+    folder = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
+    return "\n".join((folder / name).read_text("utf-8") for name in _BOKEH)

@@ -5,7 +5,6 @@ from PIL import Image
 
 from penet.core import cache
 from penet.core.arrays import Floats, Pixels
-from penet.reports.maps import turned_along
 from penet.reports.pictures import data_uri
 from penet.survey.labelling.finding import Finding
 
@@ -24,13 +23,20 @@ def _sketch(finding: Finding) -> bytes:
     kept = finding.offsets[:: 1 + len(finding.offsets) // 8000]
     points, colours = np.vstack([finding.removed, kept]), np.repeat([1, 2], [len(finding.removed), len(kept)])
     main = slice(len(finding.removed) if len(kept) else 0, None)
-    points[:, :2] = turned_along(points[:, :2], points[main, :2])[0]
+    points[:, :2] = _turned_along(points[:, :2], points[main, :2])
     low, high = np.quantile(points[main], [0, 1] if len(kept) else [0.01, 0.99], axis=0)
     points = (points - (low + high) / 2) * PANEL / max(1.2 * (high - low).max(), (high - low).max() + 3)
     panels = [_panel(points[:, axes], colours) for axes in ([0, 2], [1, 2], [0, 1])]
     picture = Image.fromarray(np.hstack(panels))
     picture.putpalette(PALETTE)
     return data_uri(picture, "png").encode()
+
+
+def _turned_along(plan: Floats, guide: Floats) -> Floats:
+    """`plan` turned so that the long axis of `guide` is x."""
+    east, north = np.linalg.eigh(np.cov(guide.T))[1][:, -1] if len(guide) > 1 else (1, 0)
+    east, north = (east, north) if east >= 0 else (-east, -north)
+    return plan @ np.array([[east, -north], [north, east]])
 
 
 def _panel(spots: Floats, colours: Floats) -> Pixels:
