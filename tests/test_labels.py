@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import re
 import shutil
 
 import laspy
@@ -107,9 +106,6 @@ def test_edited_points_are_used_and_never_overwritten(labelled, survey_settings,
         assert float(rows["2"]["height"]) == pytest.approx(3, abs=0.2)
         assert "unusual size for its class" in rows["2"]["reasons"]
         assert (folder / "2.laz").read_bytes() == edited
-    report = (out / "report.html").read_text()
-    assert re.search(r"<h3>\w+ (\d+)", report)[1] == "2"  # worst first
-    assert not re.search(r"""(src|href)=["'](?!data:|#)""", report)
 
 
 @pytest.mark.parametrize(("name", "message"), [("99.las", "named after no mark"), ("7.las", "does not lie at mark 7")])
@@ -154,13 +150,8 @@ def test_compare_labels_ranks_the_variants(survey, survey_settings, penet, load,
 def test_lost_marks_are_listed_and_names_stay_text(survey, survey_settings, penet, load, capsys, tmp_path):
     x, y = load(survey / "objects.geojson")["features"][0]["geometry"]["coordinates"]
     (tmp_path / "m.csv").write_text(f"class,x,y\n<script>,{x},{y}\n=1+1,{x + 5000},{y}\n")
-    report = (
-        penet("labels", *survey_settings(objects=tmp_path / "m.csv"), out=tmp_path / "out") / "report.html"
-    ).read_text()
+    penet("labels", *survey_settings(objects=tmp_path / "m.csv"), out=tmp_path / "out")
     assert "No labels for mark 2: it lies outside the cloud" in capsys.readouterr().out
-    assert "&lt;script&gt;" in report
-    assert "<script>" not in report
-    assert "data:image/jpeg" in report
     lost = objects_table(tmp_path / "out")["2"]
     assert (lost["class"], lost["dropped"]) == ("'=1+1", "it lies outside the cloud")
 

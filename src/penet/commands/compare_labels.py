@@ -44,7 +44,7 @@ def run(settings: Settings, out: OutputFolder) -> None:
         write_text(
             scratch / "under_threshold.csv", table(reports.weak_rows(matches, settings.threshold), reports.COLUMNS)
         )
-        write_text(scratch / "report.html", reports.comparison_report(rows, matches, settings.threshold))
+        write_text(scratch / "report.html", reports.comparison_report(rows, matches, settings.threshold, record))
     print_table(rows)
     console.print(f"Report: {out.path / 'report.html'}")
 

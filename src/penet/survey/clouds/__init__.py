@@ -24,9 +24,9 @@ def _format(path: Path) -> ModuleType:
     return importlib.import_module(f"{__name__}.{_FORMATS.get(path.suffix.lower(), 'las')}")
 
 
-def read_blocks(path: Path, wanted: Wanted = lambda _: True) -> Iterator[Block]:
+def read_blocks(path: Path, wanted: Wanted = lambda _: True, shaded: bool = False) -> Iterator[Block]:
     """The points in the file's own coordinates."""
-    return (block for block in _format(path).read(path, wanted) if len(block.points))
+    return (block for block in _format(path).read(path, wanted, shaded) if len(block.points))
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ def describe(path: Path) -> Header:
     return Header(Frame(), shareable=False)
 
 
-def read(path: Path, wanted: Wanted) -> Iterator[Block]:
+def read(path: Path, wanted: Wanted, shaded: bool = False) -> Iterator[Block]:
     with _opened(path) as file:
         scans = (_scan(file, file.get_header(index)) for index in range(file.scan_count))
         for number, points in enumerate(itertools.chain.from_iterable(scans)):

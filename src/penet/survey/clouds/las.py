@@ -32,10 +32,10 @@ TALLEST = 3000  # metres or feet; a header that spans more has probably counted 
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, shaded: bool = False) -> Iterator[Any]:
     with (
         reading(path, "a LAS or LAZ cloud", laspy.LaspyException, lazrs.LazrsError),
-        laspy.open(path, decompression_selection=_NEEDED) as reader,
+        laspy.open(path, decompression_selection=_NEEDED.decompress_rgb() if shaded else _NEEDED) as reader,
     ):
         yield reader
 
@@ -78,16 +78,18 @@ def _bounds_hold(path: Path) -> bool:
     return True
 
 
-def _usable(records: Any, header: Any) -> tuple[Floats, Mask]:
-    """The points that are neither withheld nor classed as noise, and which of them are ground."""
+def _usable(records: Any, header: Any, shaded: bool = False) -> tuple[Floats, Mask, Floats | None]:
+    """The points that are neither withheld nor classed as noise, which of them are ground, and their shades."""
     points = np.empty((3, len(records)))
     for axis, name, scale, offset in zip(points, "XYZ", header.scales, header.offsets, strict=True):
         np.multiply(records.array[name], scale, out=axis)
         axis += offset
     classes = np.asarray(records.classification)
+    shades = records.array["green"] if shaded and "green" in records.array.dtype.names else None
     if (unwanted := _IS_NOISE.take(classes) | np.asarray(records.withheld, bool)).any():
         points, classes = points[:, ~unwanted], classes[~unwanted]
-    return points.T, _IS_GROUND.take(classes)
+        shades = None if shades is None else shades[~unwanted]
+    return points.T, _IS_GROUND.take(classes), shades
 
 
 def _frame(header: Any, path: Path) -> Frame:
@@ -111,8 +113,8 @@ def _crs(header: Any, projected: bool) -> CRS | None:
     return None
 
 
-def read(path: Path, wanted: Wanted) -> Iterator[Block]:
-    with _opened(path) as reader:
+def read(path: Path, wanted: Wanted, shaded: bool = False) -> Iterator[Block]:
+    with _opened(path, shaded) as reader:
         header = reader.header
         if can_seek := _has_even_chunks(header):
             reader.laz_backend = laspy.LazBackend.Lazrs  # no threads: they would not survive a fork
@@ -126,4 +128,4 @@ def read(path: Path, wanted: Wanted) -> Iterator[Block]:
             records = reader.read_points(parts.BLOCK)
             if len(records) < min(parts.BLOCK, header.point_count - start):
                 raise ValueError(f"it holds {start + len(records)} points where its header says {header.point_count}")
-            yield Block(number, *_usable(records, header))
+            yield Block(number, *_usable(records, header, shaded))

@@ -26,10 +26,12 @@ class Block:
     number: int
     points: Floats  # (N, 3); column-major, because the axes are worked on one by one
     ground: Mask | None = None
+    shades: Floats | None = None  # the green of its colours, if they were asked for and the file has them
 
     @classmethod
-    def of(cls, number: int, axes: list[Floats], classes: Floats | None = None) -> Block:
+    def of(cls, number: int, axes: list[Floats], classes: Floats | None = None, shades: Floats | None = None) -> Block:
         """Without the points that have no position, or are classed as noise."""
         points = np.array(axes, float)
         placed = np.isfinite(points).all(0) & (classes is None or ~np.isin(classes, NOISE_CLASSES))
-        return cls(number, points[:, placed].T, None if classes is None else np.isin(classes[placed], GROUND_CLASSES))
+        ground = None if classes is None else np.isin(classes[placed], GROUND_CLASSES)
+        return cls(number, points[:, placed].T, ground, None if shades is None else shades[placed])

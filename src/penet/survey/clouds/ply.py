@@ -24,10 +24,11 @@ def describe(path: Path) -> Header:
     return Header(Frame())
 
 
-def read(path: Path, wanted: Wanted) -> Iterator[Block]:
+def read(path: Path, wanted: Wanted, shaded: bool = False) -> Iterator[Block]:
     with reading(path, "a PLY cloud", KeyError, IndexError, TypeError), path.open("rb") as file:
         count, layout, is_text, lists = _header(file)
         classes = next((name for name in _CLASS_FIELDS if name in (layout.names or ())), None)
+        green = next((name for name in layout.names or () if shaded and name.endswith("green")), None)
         for number, start in enumerate(range(0, count, parts.BLOCK)):
             size = min(parts.BLOCK, count - start)
             if not is_text and not lists and not wanted(number):
@@ -45,7 +46,8 @@ def read(path: Path, wanted: Wanted) -> Iterator[Block]:
                 raise ValueError(f"it holds {start + len(rows)} points where its header says {count}")
             _check_detail(path, rows)
             if wanted(number):
-                yield Block.of(number, [rows[axis] for axis in "xyz"], rows[classes] if classes else None)
+                others = (rows[name] if name else None for name in (classes, green))
+                yield Block.of(number, [rows[axis] for axis in "xyz"], *others)
 
 
 def _check_detail(path: Path, rows: Any) -> None:

@@ -113,7 +113,7 @@ def label_survey(survey: Survey, edited: Sequence[Path] = (), may_be_empty: bool
     covered = _in_cloud(survey, marks, cloud)
     scan = cloud.scan()
     requests = _requests(survey, covered, edits, scan)
-    fit = align(matched, scan, cloud, survey)
+    fit = align(matched, scan, cloud, survey, exact=True)
     search = Search(scan, fit.cameras, survey.method)
     findings = dict.fromkeys(marks, OUTSIDE) | search.objects(requests)
     if survey.height_field == "height" and are_elevations(heights, findings):
