@@ -1,119 +1,129 @@
-"""Located objects: what each is, where it stands, and whether to believe it."""
+"""From boxes to objects: first those that stand on the terrain, then any others, then the boxes that rays must place."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from penet.core.arrays import Floats, Ints
-from penet.core.boxes import areas, grown
-from penet.survey.clouds.scan import Scan
-from penet.survey.isolation.ground import heights_above_ground
-from penet.survey.locating.hulls import fit_hulls
+from penet.core.arrays import Floats, Mask
+from penet.survey.locating.hulls import stances
+from penet.survey.locating.located import Ballot, Located, raised
+from penet.survey.locating.pairs import Depths
+from penet.survey.locating.poses import refined
+from penet.survey.locating.rays import place_by_rays
+from penet.survey.locating.seeds import find_seeds
 from penet.survey.locating.sightings import Sightings
-from penet.survey.locating.tracks import LEAST_SHARE, Track, Tracker
+from penet.survey.locating.surfaces import CLOUD
+from penet.survey.locating.terrain import Terrain
+from penet.survey.locating.tracks import LEAST_SHARE, Tracker, Tracks
 
-SLENDER = 1.25  # an object this many times as high as long stands on its lowest corners, not on its middle
-SURE_VIEWS = 5
-GROUND_RADIUS = 4.0  # metres of cloud around an object, from which the ground is taken
-
-
-@dataclass(frozen=True, eq=False)
-class Located:
-    label: int
-    foot: Floats
-    height: float
-    footprint: tuple[float, float, float] | None  # length, width, and degrees from north; None for a slender object
-    score: float
-    uncertainty: float  # metres in plan, as a standard deviation
-    views: Ints  # its detections, the best first
-    flags: tuple[str, ...]
-    rejected: str | None
+LEAST_VIEWS, SURE_VIEWS = 3, 5
+ALOFT_SHARE = 0.6  # of the photos that have it in frame must show an object that is off the ground
+KNOWN = 1.5  # metres: ground whose standard deviation is less gives a foot its height
+NOWHERE = Terrain()
+UNDER_THE_GROUND = "its views meet under the ground"
+IN_THE_AIR = "its views meet in the air, where the cloud has nothing"
 
 
-def locate(seen: Sightings, least_views: int) -> list[Located]:
-    tracker = Tracker(seen)
-    if not (tracks := tracker.tracks()):
+def locate(
+    given: Sightings, least_views: int | None, terrain: Terrain = NOWHERE, is_sure: Mask | None = None
+) -> list[Located]:
+    """With those that were rejected. A box that no other confirms counts only if it `is_sure`."""
+    if not len(given):
         return []
-    hulls = zip(tracks, *fit_hulls(seen, tracks), strict=True)
-    objects = [_judged(seen, one, corners, held, tracker.chances(one), least_views) for one, corners, held in hulls]
+    seen, levelled = refined(given, terrain)
+    objects = _judged(seen, _tracks(seen, levelled), levelled, least_views)
+    objects = [
+        found if given.posed[seen.photo[found.views]].any() else replace(found, flags=(*found.flags, "posed by tags"))
+        for found in objects
+    ]
+    is_sure = np.ones(len(seen), bool) if is_sure is None else is_sure
+    return place_by_rays(given, seen, objects, terrain, is_sure, least_views or LEAST_VIEWS)
+
+
+def _tracks(seen: Sightings, terrain: Terrain) -> Tracks:
+    tracker, free = Tracker(seen), seen.posed[seen.photo]
+    sure, doubtful = tracker.follow(find_seeds(seen, free, Depths.of(seen, terrain)), free, terrain)
+    sure = tracker.settled(sure, free, terrain)
+    others = Tracks.empty()
+    if terrain.surfaces:  # not everything stands on the ground, nor is the ground known everywhere
+        others, _ = tracker.follow(find_seeds(seen, free, Depths.of(seen, NOWHERE)), free.copy(), NOWHERE)
+        possible = ~np.any(list(_impossible(others, terrain).values()), 0)
+        free[others[possible].rows[1]] = False
+        sure, others = sure + others[possible], others[~possible]
+    doubtful = doubtful[doubtful.claim(free)]
+    return tracker.merged(sure + doubtful) + others[others.claim(free)]
+
+
+def _impossible(tracks: Tracks, terrain: Terrain) -> dict[str, Mask]:
+    ground, z = terrain.measured().at(tracks.centre), tracks.centre[:, 2]
+    is_off = ~tracks.stand_on(terrain)
+    return {
+        UNDER_THE_GROUND: z + tracks.size / 2 < ground.level - 1 - 3 * ground.sigma,
+        IN_THE_AIR: is_off & (z > ground.level) & (ground.name == CLOUD) & (ground.sigma < 0.5),
+        "it would be off the ground, and too few photos show it": is_off
+        & (tracks.counts < np.maximum(LEAST_VIEWS + 1, ALOFT_SHARE * tracks.chances))
+        & (tracks.counts < np.maximum(LEAST_VIEWS, tracks.chances)),
+    }
+
+
+def _judged(seen: Sightings, tracks: Tracks, terrain: Terrain, least_views: int | None) -> list[Located]:
+    counts, chances, size = tracks.counts, tracks.chances, tracks.size
+    uncertainty = np.sqrt((tracks.covariance[:, 0, 0] + tracks.covariance[:, 1, 1]) * tracks.disagreement.clip(1))
+    is_on = tracks.stand_on(terrain)
+    # Known ground confirms two views as a third would.
+    is_held = is_on & (terrain.at(tracks.centre).sigma < np.maximum(KNOWN, 0.05 * tracks.reach)) & (chances <= 4)
+    least = np.where(is_held, 2, LEAST_VIEWS) if least_views is None else np.where(chances > 2, max(least_views, 3), 2)
+    rejections = _impossible(tracks, terrain) | {
+        "only {} of the {} photos that have it in frame show it": (counts < np.minimum(least, chances))
+        | (counts < LEAST_SHARE * chances),
+        "its views are too alike to fix its place": uncertainty > np.maximum(0.5 * size, 2 * seen.blur * tracks.reach),
+    }
     # Close to the cameras few photos overlap, so there a chance meeting of rays has nothing to contradict it.
-    ranges = np.array([np.linalg.norm(seen.origins[t.members] - t.centre, axis=1).mean() for t in tracks])
-    sure = np.array([len(found.views) >= SURE_VIEWS and not found.rejected for found in objects])
-    near = ~sure & (ranges < 0.8 * np.quantile(ranges[sure], 0.1)) if sure.sum() >= 3 else np.zeros_like(sure)
-    reason = "few photos show it, and it would be much nearer to them than the other objects are"
-    return [replace(o, rejected=o.rejected or reason) if doubt else o for o, doubt in zip(objects, near, strict=True)]
-
-
-def _judged(seen: Sightings, track: Track, corners: Floats, held: Floats, chances: int, least_views: int) -> Located:
-    boxes, count = seen.boxes[track.members], len(track.members)
-    foot, height, footprint = _stance(corners, held)
-    uncertainty = float(np.sqrt(np.trace(track.covariance[:2, :2]) * max(1, track.disagreement)))
-    rejections = {
-        f"only {count} of the {chances} photos that have it in frame show it": count < min(least_views, chances)
-        or count < LEAST_SHARE * chances
-        or (count == 2 and chances > 2),
-        "its views are too alike to fix its place": uncertainty > 0.5 * track.size,
-    }
+    sure = (counts >= SURE_VIEWS) & ~np.any(list(rejections.values()), 0)
+    owner, members = tracks.rows
+    ranges = np.bincount(owner, np.linalg.norm(seen.origins[members] - tracks.centre[owner], axis=1)) / counts
+    if sure.sum() >= 3:
+        is_near = ~sure & (ranges < 0.8 * np.quantile(ranges[sure], 0.1)) & ~(is_on & bool(terrain.surfaces))
+        rejections["few photos show it, and it would be much nearer to them than the other objects are"] = is_near
+    feet, heights, footprints = stances(seen, tracks)
+    feet, heights, grounding = _grounded(feet, heights, np.nan_to_num(footprints[:, 0]), uncertainty, terrain)
     flags = {
-        "few views": count < 4,
-        "missed in most photos": count < 0.4 * chances,
-        "views disagree": track.disagreement > 2.5,
-        "uncertain place": uncertainty > max(1, 0.15 * track.size),
+        "few views": counts < 4,
+        "missed in most photos": counts < 0.4 * chances,
+        "views disagree": tracks.disagreement > 2.5,
+        "uncertain place": uncertainty > np.maximum(1, 0.15 * size),
     }
-    merit = boxes.confidence * areas(boxes.xyxy) ** 0.25 * np.where(seen.cut[track.members].any(1), 0.1, 1)
-    return Located(
-        label=int(np.bincount(boxes.labels, boxes.confidence).argmax()),
-        foot=track.centre + foot,
-        height=height,
-        footprint=footprint,
-        score=float(boxes.confidence.mean()),
-        uncertainty=uncertainty,
-        views=track.members[np.argsort(-merit, kind="stable")],
-        flags=tuple(flag for flag, raised in flags.items() if raised),
-        rejected=next((reason for reason, holds in rejections.items() if holds), None),
-    )
+    objects, ballot = [], Ballot(seen)
+    for index, (own_flags, reasons) in enumerate(zip(raised(flags | grounding), raised(rejections), strict=True)):
+        label, score, views = ballot(tracks.members[index])
+        length, width, heading = footprints[index].tolist()
+        found = Located(
+            label=label,
+            foot=feet[index],
+            height=float(heights[index]),
+            footprint=(length, width, heading) if length >= 0 else None,
+            score=score,
+            uncertainty=float(uncertainty[index]),
+            views=views,
+            flags=own_flags,
+            rejected=reasons[0].format(counts[index], chances[index]) if reasons else None,
+        )
+        objects.append(found)
+    return objects
 
 
-def _stance(corners: Floats, held: Floats) -> tuple[Floats, float, tuple[float, float, float] | None]:
-    """The foot, the height and the footprint."""
-    corners, held = (corners[held > 0.5], held[held > 0.5]) if (held > 0.5).sum() > 1 else (corners, held + 1)
-    bottom, height = corners[:, 2].min(), float(np.ptp(corners[:, 2]))
-    plan = corners[:, :2] - corners[:, :2].mean(0)
-    axes = np.linalg.eigh(plan.T @ plan)[1][:, ::-1]
-    along = corners[:, :2] @ axes
-    length, width = np.ptp(along, axis=0).tolist()
-    low = corners[:, 2] <= bottom + 0.15 * height
-    level = np.average(corners[low], 0, held[low])
-    if height >= SLENDER * length:
-        return level, height + bottom - level[2], None
-    heading = float(np.degrees(np.arctan2(*axes[:, 0])) % 180)
-    return (
-        np.r_[axes @ (along.min(0) + along.max(0)) / 2, level[2]],
-        height + bottom - level[2],
-        (length, width, heading),
-    )
-
-
-def grounded(objects: list[Located], scan: Scan) -> list[Located]:
-    """Checked against the cloud. A foot near the ground is put on it."""
-    wanted = [index for index, found in enumerate(objects) if not found.rejected]
-    radii = [GROUND_RADIUS + min((objects[index].footprint or [0])[0], 100) / 2 for index in wanted]
-    feet = np.reshape([objects[index].foot[:2] for index in wanted], (-1, 2))
-    scan.gather(boxes := grown(np.tile(feet, 2), np.reshape(radii, (-1, 1))))
-    checked = {index: _grounded(objects[index], *scan.points_in(box)) for index, box in zip(wanted, boxes, strict=True)}
-    return [checked.get(index, found) for index, found in enumerate(objects)]
-
-
-def _grounded(found: Located, points: Floats, classified: np.ndarray) -> Located:
-    away = np.linalg.norm(points[:, :2] - found.foot[:2], axis=1)
-    near = away < 1 + (found.footprint or [0])[0] / 2
-    if near.sum() < 5:
-        return replace(found, flags=(*found.flags, "outside the cloud"))
-    heights = heights_above_ground(points, classified if classified.any() else None)[0]
-    ground, top = float(np.median((points[:, 2] - heights)[near])), found.foot[2] + found.height
-    slack = 1 + 0.5 * max(found.height, (found.footprint or [0])[0] / 2) + 3 * found.uncertainty
-    if not (near & (points[:, 2] > found.foot[2] - slack) & (points[:, 2] < top + slack)).any():
-        return replace(found, rejected="the cloud has nothing there: its views meet in the air or under the ground")
-    if abs(found.foot[2] - ground) > slack or top <= ground:
-        return replace(found, flags=(*found.flags, "not on the ground"))
-    return replace(found, foot=np.r_[found.foot[:2], ground], height=top - ground)
+def _grounded(
+    feet: Floats, heights: Floats, lengths: Floats, uncertainty: Floats, terrain: Terrain
+) -> tuple[Floats, Floats, dict[str, Mask]]:
+    """A foot that is near the ground is put on it, and one that is under it always."""
+    ground = terrain.measured().at(feet)
+    slack = 1 + 0.5 * np.maximum(heights, lengths) + 3 * uncertainty + 2 * ground.sigma
+    above = feet[:, 2] - ground.level
+    is_known = ground.sigma < KNOWN
+    is_put = np.where(is_known, np.abs(above) < slack, (above < -ground.sigma) & (above > -slack))
+    flags = {
+        "not on the ground": above > slack,
+        "outside the cloud": ((ground.sigma > 1) | (ground.name != CLOUD)) & (terrain.space is not None),
+    }
+    feet = np.column_stack([feet[:, :2], np.where(is_put, ground.level, feet[:, 2])])
+    return feet, np.where(is_put & (heights + above > 0), heights + above, heights), flags

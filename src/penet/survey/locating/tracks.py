@@ -1,165 +1,173 @@
-"""Joining the detections of one object, photo by photo, from a seed.
+"""Joining the detections of one object, photo by photo, from a seed."""
 
-An upright object reaches a certain way in each direction, and each edge of a box measures that reach along its plane's
-normal. With the reach written as a short series, the fit is linear, and its covariance says how well the next photo
-must agree.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from penet.core.arrays import Floats, Ints, Mask
-from penet.survey.locating.seeds import find_seeds
-from penet.survey.locating.sightings import Sightings
+from penet.survey.locating.seeds import Seeds
+from penet.survey.locating.sightings import Sightings, ranks_within
+from penet.survey.locating.terrain import MIDDLE, Terrain
+from penet.survey.locating.trials import GATE, TERMS, Trials, tables, terms_of
 
-MISFIT = 0.03  # of an object's size, by which an edge may miss the series
-JITTER = 2.0  # pixels of an edge's own error
-GATE = 5.0  # the mean of a box's squared errors, in variances, up to which it joins
 FURTHEST = 3.0  # times the seed's distance, from which other photos may show its object
 LEAST_SHARE = 0.2  # of the photos that have an object in frame must show it
 SAME = 0.3  # of their size, within which two tracks that share few photos are one object
-# For each term, its usual value and its spread, in sizes: the centre; half the height; the radius; the outline's
-# elongation and squareness; and how the top differs from the bottom in place, radius and elongation.
-_USUAL = np.array([0, 0, 0, 0.25, 0.2, *[0] * 9])
-_SPREAD = np.array([3, 3, 3, 0.2, 0.15, 0.1, 0.1, 0.03, 0.03, 0.06, 0.06, 0.05, 0.03, 0.03])
+RIVALS = [1, 2, 3]  # the boxes of a photo that are tried for an object, by their nearness to it
+_AT_ONCE = 4000  # seeds
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
-    members: Ints
+class Tracks:
+    """N objects and their detections."""
+
+    members: np.ndarray  # (N,) arrays of detections
     centre: Floats
-    size: float
+    size: Floats
     shape: Floats  # the terms of the series, about `centre`
     covariance: Floats  # of those
-    disagreement: float  # the mean squared error of its edges, in variances
+    disagreement: Floats  # the mean squared error of its edges, in variances
+    reach: Floats  # the distance of the furthest photo that shows it
+    chances: Ints  # the photos that have it in frame, from no further than that
 
+    @classmethod
+    def empty(cls, count: int = 0) -> Tracks:
+        shapes = (count, 3), count, (count, TERMS), (count, TERMS, TERMS), count, count
+        members = np.fromiter((np.zeros(0, int) for _ in range(count)), object, count)
+        return cls(members, *map(np.zeros, shapes), np.zeros(count, int))  # type: ignore[call-arg, arg-type]
 
-def _terms(normals: Floats) -> Floats:
-    x, y, z = np.moveaxis(normals, -1, 0)
-    level, angle, upper = np.hypot(x, y), 2 * np.arctan2(y, x), np.tanh(3 * z + 0.5)
-    outline = [level * wave for wave in (1, np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle))]
-    return np.stack([x, y, z, np.abs(z), *outline, *(upper * term for term in (x, y, *outline[:3]))], -1)
+    def __len__(self) -> int:
+        return len(self.size)
 
+    def __getitem__(self, which: Mask | Ints) -> Tracks:
+        return Tracks(*(getattr(self, field.name)[which] for field in fields(self)))
 
-class _Trial:
-    """The detections that may show an object of about `size` near `point`."""
+    def __add__(self, other: Tracks) -> Tracks:
+        return Tracks(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
-    def __init__(self, seen: Sightings, which: Ints, point: Floats, size: float, terms: Floats) -> None:
-        self.which, self.point, self.size, self.photo, self.cut = which, point, size, seen.photo[which], seen.cut[which]
-        lines = seen.origins[which] - point
-        self.terms = terms[which]
-        self.reach = np.einsum("nej,nej->ne", seen.normals[which], seen.anchors[which] - point)
-        self.noise = (MISFIT * size) ** 2 + (JITTER * seen.pixel[which, None]) ** 2 * (lines**2).sum(1, keepdims=True)
+    @cached_property
+    def counts(self) -> Ints:
+        return np.fromiter(map(len, self.members), int, len(self))
 
-    def fit(self, chosen: Ints, trust: Floats | None = None) -> tuple[Floats, Floats]:
-        weights = (~self.cut[chosen] / self.noise[chosen] * (1 if trust is None else trust)).ravel()
-        terms, prior = self.terms[chosen].reshape(len(weights), -1), (_SPREAD * self.size) ** -2
-        covariance = np.linalg.inv((terms.T * weights) @ terms + np.diag(prior))
-        return covariance @ ((weights * self.reach[chosen].ravel()) @ terms + prior * _USUAL * self.size), covariance
+    @cached_property
+    def rows(self) -> tuple[Ints, Ints]:
+        """The track and the detection of every member."""
+        return np.repeat(np.arange(len(self)), self.counts), np.concatenate([np.zeros(0, int), *self.members])
 
-    def errors(self, shape: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-        """Each edge's squared error in variances, and those variances. The object may reach past a cut edge."""
-        misses = self.terms @ shape - self.reach
-        variances = self.noise + ((self.terms @ covariance) * self.terms).sum(-1)
-        return np.where(self.cut & (misses > 0), 0, misses) ** 2 / variances, variances
+    def claim(self, free: Mask) -> Mask:
+        """Which get their detections, the best supported first. Those are then no longer `free`."""
+        kept = np.zeros(len(self), bool)
+        for index in np.argsort(self.counts * (self.disagreement - GATE - 1), kind="stable").tolist():
+            if free[members := self.members[index]].all():
+                free[members] = False
+                kept[index] = True
+        return kept
 
-    def misfit(self, errors: Floats) -> Floats:
-        """Each box's error, shared among its uncut edges."""
-        return np.asarray(errors.sum(1) / (4 - self.cut.sum(1)).clip(1))
-
-    def grow(self, chosen: Ints) -> Track | None:
-        """The surest photos join first, so that the vaguer ones are judged by a better fit."""
-        trust = None
-        for _ in range(8):
-            shape, covariance = self.fit(chosen, trust)
-            errors, variances = self.errors(shape, covariance)
-            misfit = self.misfit(errors)
-            costs = misfit + np.log(variances / self.noise).mean(1) + self.cut.sum(1)
-            fitting = np.flatnonzero(misfit < GATE)
-            fitting = fitting[np.argsort(costs[fitting], kind="stable")]
-            fitting = fitting[np.sort(np.unique(self.photo[fitting], return_index=True)[1])]  # one box a photo
-            earlier, chosen = chosen, np.sort(fitting[: 3 * len(chosen)])
-            if len(chosen) < 2:
-                return None
-            if trust is not None and np.array_equal(earlier, chosen):
-                break
-            trust = 1 / (1 + errors[chosen] / 6)
-        around, error = np.r_[np.zeros(3), shape[3:]], float(misfit[chosen].mean())
-        return Track(self.which[chosen], self.point + shape[:3], self.size, around, covariance, error)
+    def stand_on(self, terrain: Terrain) -> Mask:
+        low, high = terrain.at(self.centre).band(self.size, self.reach)
+        slack = np.minimum(np.sqrt(self.covariance[:, 2, 2]), self.size)
+        return np.asarray((self.centre[:, 2] > low - slack) & (self.centre[:, 2] < high + slack))
 
 
 class Tracker:
     def __init__(self, seen: Sightings) -> None:
-        self.seen, self.terms = seen, _terms(seen.normals)
+        self.seen, self.terms = seen, terms_of(seen.normals)
 
-    def tracks(self) -> list[Track]:
-        """Those with three views or more take their detections first: any two rays may meet by chance."""
-        free, found, doubtful = np.ones(len(self.seen), bool), [], []
-        for pair, point, size in zip(*find_seeds(self.seen), strict=True):
-            if free[pair].all() and (track := self._grow(pair, point, size, free)):
-                if len(track.members) >= max(3, LEAST_SHARE * self.chances(track)):
-                    free[track.members] = False
-                    found.append(track)
-                else:
-                    doubtful.append(track)
-        found = self._settled(self._merged(found), free)
-        for track in sorted(doubtful, key=lambda track: (-len(track.members), track.disagreement)):
-            if free[track.members].all():
-                free[track.members] = False
-                found.append(track)
-        return found
+    def follow(self, seeds: Seeds, free: Mask, terrain: Terrain) -> tuple[Tracks, Tracks]:
+        """The tracks on `terrain` that take their detections from the `free` ones, and the doubtful, which take none.
 
-    def chances(self, track: Track) -> int:
-        """The photos that have it in frame, from no further than those that show it."""
-        photos = self.seen.photo[track.members]
-        furthest = np.linalg.norm(self.seen.origins[track.members] - track.centre, axis=1).max()
-        return len(np.union1d(photos, self.seen.photos_showing(track.centre, 1.2 * furthest)))
+        Any two rays may meet by chance.
+        """
+        sure, doubtful, waiting = Tracks.empty(), Tracks.empty(), np.arange(len(seeds.sizes))
+        while len(waiting := waiting[free[seeds.pairs[waiting]].all(1)]):
+            now = waiting[_leaders(seeds.points[waiting], seeds.sizes[waiting])][:_AT_ONCE]
+            pairs, points, sizes = (values[now] for values in seeds)
+            ranges = np.linalg.norm(self.seen.origins[pairs] - points[:, None], axis=2).max(1)
+            owner, boxes = self._near(points, sizes, FURTHEST * ranges, self.seen.family[pairs[:, 0]])
+            owner, boxes = (
+                np.r_[np.arange(pairs.size) // 2, owner[free[boxes]]],
+                np.r_[pairs.ravel(), boxes[free[boxes]]],
+            )
+            tracks = self._grown(owner, boxes, np.arange(len(owner)) < pairs.size, points, sizes, terrain)
+            possible = (tracks.counts >= 2) & tracks.stand_on(terrain)
+            strong = possible & (tracks.counts >= np.maximum(3, LEAST_SHARE * tracks.chances))
+            kept = np.flatnonzero(strong)[tracks[strong].claim(free)]
+            sure += tracks[kept]
+            doubtful += tracks[possible & ~strong]
+            strong[kept] = False  # the others lost detections to these, and may try again
+            waiting = np.setdiff1d(waiting, now[~strong])
+        return sure, doubtful
 
-    def _trial(self, members: Ints, point: Floats, size: float, free: Mask) -> _Trial:
-        seen = self.seen
-        distance = np.linalg.norm(seen.origins[members[:2]] - point, axis=1).max()
-        near = seen.in_photos(seen.photos_showing(point, FURTHEST * distance, size / 2))
-        near = near[free[near] & (seen.family[near] == seen.family[members[0]])]
-        lines = point - seen.origins[near]
-        along = np.einsum("ij,ij->i", lines, seen.rays[near])
-        near = near[(np.einsum("ij,ij->i", lines, lines) - along**2 < size**2) & (along * seen.span[near] < 3 * size)]
-        return _Trial(seen, np.union1d(near, members), point, size, self.terms)
-
-    def _grow(self, members: Ints, point: Floats, size: float, free: Mask) -> Track | None:
-        trial = self._trial(members, point, size, free)
-        return trial.grow(trial.which.searchsorted(members))
-
-    def _merged(self, tracks: list[Track]) -> list[Track]:
-        """An object that looks unlike itself from some side may have got a second track, from other photos."""
-        if not tracks:
-            return tracks
-        tracks, kept = sorted(tracks, key=lambda track: -len(track.members)), np.ones(len(tracks), bool)
-        centres = np.array([track.centre for track in tracks])
-        for index, near in enumerate(KDTree(centres).query_ball_point(centres, [SAME * t.size for t in tracks])):
-            own = tracks[index].members
-            for other in (tracks[other].members for other in near if other < index and kept[other]):
-                shared = np.isin(self.seen.photo[own], self.seen.photo[other]).mean()
-                kept[index] &= shared > 0.4 or self.seen.family[own[0]] != self.seen.family[other[0]]
-        return [track for track, keep in zip(tracks, kept, strict=True) if keep]
-
-    def _settled(self, tracks: list[Track], free: Mask) -> list[Track]:
+    def settled(self, tracks: Tracks, free: Mask, terrain: Terrain) -> Tracks:
         """Each detection goes to the track that it fits best, not to the one that came first."""
-        everything, owner, least, nearby = np.ones_like(free), np.full(len(free), -1), np.full(len(free), GATE), []
-        for index, track in enumerate(tracks):
-            trial = self._trial(track.members, track.centre, track.size, everything)
-            misfit = trial.misfit(trial.errors(track.shape, track.covariance)[0])
-            better = misfit < least[trial.which]
-            owner[trial.which[better]], least[trial.which[better]] = index, misfit[better]
-            nearby.append(trial.which)
-        settled = []
-        for index, (track, near) in enumerate(zip(tracks, nearby, strict=True)):
-            own = near[owner[near] == index]
-            if np.array_equal(own, track.members):
-                settled.append(track)
-            elif len(own) > 1:
-                again = _Trial(self.seen, own, track.centre, track.size, self.terms).grow(np.arange(len(own)))
-                settled += [again] if again else []
-        free &= owner < 0
-        return settled
+        seen, tracks = self.seen, self.merged(tracks)
+        families = seen.family[tracks.rows[1][tracks.counts.cumsum() - 1]]
+        owner, boxes = self._near(tracks.centre, tracks.size, FURTHEST * tracks.reach, families)
+        misfit = np.full(len(owner), np.inf)
+        for part, rows in tables(owner):
+            trials = Trials(
+                seen, self.terms, np.where(rows < 0, -1, boxes[rows]), tracks.centre[part], tracks.size[part]
+            )
+            misfit[rows[rows >= 0]] = trials.errors(tracks.shape[part], tracks.covariance[part])[0][rows >= 0]
+        best = (misfit < GATE) & (ranks_within(boxes, misfit) == 0)
+        owner, boxes = owner[best], boxes[best]
+        free[boxes] = False
+        start = ranks_within(owner * len(seen.eyes) + seen.photo[boxes], misfit[best]) == 0
+        tracks = self._grown(owner, boxes, start, tracks.centre, tracks.size, terrain)
+        return tracks[tracks.counts >= 2]
+
+    def _near(self, points: Floats, sizes: Floats, within: Floats, families: Ints) -> tuple[Ints, Ints]:
+        """Pairs of an object and a box that may show it."""
+        seen = self.seen
+        owner, photo = seen.photos_showing(points, within, sizes / 2)
+        owner, photo = owner[seen.posed[photo]], photo[seen.posed[photo]]
+        spots = seen.in_view(photo, (points[owner] - seen.eyes[photo])[:, None])[:, 0]
+        boxes = seen.nearest(photo, families[owner], spots, RIVALS)[1]
+        owner, boxes = owner[np.nonzero(boxes >= 0)[0]], boxes[boxes >= 0]
+        lines, sizes = points[owner] - seen.origins[boxes], sizes[owner]
+        along = np.einsum("ij,ij->i", lines, seen.rays[boxes])
+        aside = np.einsum("ij,ij->i", lines, lines) - along**2
+        near = (aside < sizes**2 + (3 * seen.blur * along) ** 2) & (along * seen.span[boxes] < 3 * sizes)
+        return owner[near], boxes[near]
+
+    def _grown(self, owner: Ints, boxes: Ints, start: Mask, points: Floats, sizes: Floats, terrain: Terrain) -> Tracks:
+        """A track for each point, from those of its `boxes` that are at the `start`. It may end with none."""
+        seen, ground = self.seen, terrain.at(points)
+        tracks = replace(Tracks.empty(len(points)), centre=points.copy(), size=sizes)
+        low, high = ground.band(sizes, np.full(len(sizes), np.inf))
+        heights = ground.level + MIDDLE * sizes - points[:, 2]
+        for part, rows in tables(owner):
+            trials = Trials(seen, self.terms, np.where(rows < 0, -1, boxes[rows]), points[part], sizes[part])
+            trials.expect(heights[part], (high - low)[part] / 2)
+            chosen, misfit, shape, tracks.covariance[part] = trials.grow(start[rows] & (rows >= 0))
+            tracks.centre[part] += shape[:, :3]
+            tracks.shape[part, 3:] = shape[:, 3:]
+            tracks.disagreement[part] = misfit.sum(1, where=chosen) / chosen.sum(1).clip(1)
+            for index, which, own in zip(part.tolist(), trials.which, chosen, strict=True):
+                tracks.members[index] = which[own]
+        owner, members = tracks.rows
+        np.maximum.at(tracks.reach, owner, np.linalg.norm(seen.origins[members] - tracks.centre[owner], axis=1))
+        point, photo = seen.photos_showing(tracks.centre, 1.2 * tracks.reach, -0.2 * sizes)
+        framed = (point * len(seen.eyes) + photo)[seen.posed[photo]]
+        either = np.union1d(framed, owner * len(seen.eyes) + seen.photo[members])
+        tracks.chances[:] = np.bincount(either // len(seen.eyes), minlength=len(tracks))
+        return tracks
+
+    def merged(self, tracks: Tracks) -> Tracks:
+        """An object that looks unlike itself from some side may have got a second track, from other photos."""
+        tracks = tracks[np.argsort(-tracks.counts, kind="stable")]
+        kept, seen = np.ones(len(tracks), bool), self.seen
+        for index, near in enumerate(KDTree(tracks.centre).query_ball_point(tracks.centre, SAME * tracks.size)):
+            own = tracks.members[index]
+            for other in (tracks.members[other] for other in near if other < index and kept[other]):
+                shared = np.isin(seen.photo[own], seen.photo[other]).mean()
+                kept[index] &= shared > 0.4 or seen.family[own[0]] != seen.family[other[0]]
+        return tracks[kept]
+
+
+def _leaders(points: Floats, sizes: Floats) -> Mask:
+    """The seeds that have no earlier one beside them: those would mostly grow the same track."""
+    near = KDTree(points).query(points, list(range(1, 13)))
+    return np.asarray(~((near[0] < sizes[:, None] / 2) & (near[1] < np.arange(len(points))[:, None])).any(1))
