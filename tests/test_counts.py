@@ -11,10 +11,12 @@ import rasterio
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import create_model
 
 import penet as package
 from penet import Boxes, Detector, UserError
 from penet.core.images import read_image
+from penet.core.provenance import provenance
 from penet.core.settings import as_text, listed
 from penet.datasets import LabelledImage, LabelSet, Taxonomy
 from penet.datasets.visdrone import VisDrone
@@ -179,6 +181,19 @@ def test_results_say_what_made_them_and_name_no_folder(penet, fpen, found, squar
     scored = load(out / "metrics.json")["provenance"]
     assert (scored["detections"], scored["checkpoints"]) == (record, record["checkpoints"])
     assert squares.parent.name not in json.dumps(scored)
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("visdrone:/home/ann/sets/vd,coco:~/work/labels", "visdrone:vd,coco:labels"),
+        ("[/home/ann/a.laz, /home/ann/flights/*.laz]", "[a.laz,*.laz]"),
+        ("car/van, 1/2 of the site", "car/van, 1/2 of the site"),
+    ],
+)
+def test_paths_inside_a_setting_are_cut_too(text, kept):
+    settings = create_model("Settings", sets=str, url=str)(sets=text, url="https://ann:secret@example.org")
+    assert provenance("evaluate", settings)["settings"] == {"sets": kept}
 
 
 def test_a_map_is_counted_by_zone_handed_over_and_scored_against_a_layer(penet, fpen, val, load, tmp_path):

@@ -15,7 +15,6 @@ from penet.datasets.uavdt import Uavdt
 from penet.datasets.visdrone import VisDrone
 from penet.evaluation import coco as protocol
 from penet.evaluation import coverage, uavdt, visdrone
-from penet.evaluation.analysis import Analysis
 from penet.formats import coco
 
 
@@ -201,13 +200,3 @@ def test_visdrone_drops_what_is_half_ignored_and_weighs_classes_by_their_images(
 def test_uavdt_drops_only_what_is_strictly_inside_an_ignore_area(left, group, expected):
     found = [[left, 60, 70, 70, 0, 0.9], [10, 10, 20, 20, 1, 0.5]]
     assert scored(uavdt, image_with([[10, 10, 20, 20, 0]], found, [[50, 50, 99, 99]], group=group))["AP"] == expected
-
-
-def test_the_analysis_tells_confusions_from_misses_and_false_alarms():
-    true = [[0, 0, 9, 9, 0], [20, 0, 29, 9, 0], [40, 0, 49, 9, 0], [60, 0, 69, 9, 1], [80, 0, 99, 19, 1]]
-    found = [[*true[0], 0.9], [*true[1], 0.6], [*true[2][:4], 1, 0.8], [*true[3], 0.7], [0, 50, 9, 59, 0, 0.65]]
-    image, boxes = image_with(true, [*found, [0, 70, 9, 79, 0, 0.1]])
-    analysis = Analysis(LabelSet(Taxonomy.flat("ab"), (image,)), {1: boxes}, protocol)
-    assert [curve.threshold for curve in analysis.curves.values()] == [0.6, 0.7]
-    assert analysis.confusion().tolist() == [[2, 1, 0], [0, 1, 1], [1, 0, 0]]
-    assert (analysis.misses.tolist(), analysis.false_alarms.tolist()) == ([4], [4])

@@ -52,6 +52,6 @@ def _settings(text: str, prefix: str) -> list[str]:
     """A file may give a setting that it includes another default."""
     lines = _SETTING.findall(text)
     values = {key: value for key, value, _ in reversed(lines)}
-    notes = {key: note for key, _, note in reversed(lines) if note}
-    keys = sorted(list(notes)[::-1], key=lambda key: (values[key] != "???", key == "out"))
+    notes = {key: note for key, _, note in lines if note}
+    keys = sorted(notes, key=lambda key: (values[key] != "???", key == "out"))
     return [f"  {f'{prefix}{key}={values[key]}':<34} {notes[key]}" for key in keys]

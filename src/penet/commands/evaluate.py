@@ -1,12 +1,12 @@
 """`penet evaluate`."""
 
 import importlib
-import statistics
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from penet.core.arrays import Floats
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
 from penet.core.files import SCRATCH, write_json, write_text
@@ -63,13 +63,13 @@ def _evaluate(
 ) -> None:
     from penet.evaluation.analysis import Analysis
     from penet.formats.submissions import write_submission
-    from penet.reports.evaluation import evaluation_report
+    from penet.reports.evaluation import write_report
 
     protocol = importlib.import_module(f"penet.evaluation.{settings.protocol}")
     analysis = Analysis(truth, detections, protocol)
     analysis.refuse_shifted_ids(settings.predictions)
     best = {analysis.names[label]: round(c.threshold, 4) for label, c in analysis.curves.items() if c.recall}
-    thresholds, origin = _thresholds(settings, predictions, truth.taxonomy, best)
+    thresholds, origin = _thresholds(settings, predictions, truth.taxonomy, analysis.best_thresholds)
     least = least_scores(truth.taxonomy.names, thresholds, 1)
     tally = Tally(truth, detections, protocol.counted)
     counted = tally.counted(least)
@@ -87,7 +87,7 @@ def _evaluate(
         write_json(scratch / "metrics.json", metrics, indent=2)
         write_provenance(scratch, record)
         write_text(scratch / "counts.csv", to_csv(COLUMNS, tally.rows(counted)))
-        write_text(scratch / "report.html", evaluation_report(metrics, by_size, analysis, settings.note))
+        write_report(scratch, metrics, by_size, analysis, settings.note, least)
         if settings.protocol == settings.data.name != "coco" and not settings.objects:
             found = tuple(replace(image, boxes=detections.get(image.id, Boxes.empty())) for image in truth.images)
             write_submission(settings.protocol, replace(truth, images=found), scratch / "submission")
@@ -100,7 +100,7 @@ def _evaluate(
 
 
 def _thresholds(
-    settings: Settings, predictions: Predictions, taxonomy: Taxonomy, best: dict[str, float]
+    settings: Settings, predictions: Predictions, taxonomy: Taxonomy, best: Floats
 ) -> tuple[dict[str, float], str]:
     """By class, with their origin. Other tools' results state none, so they get those with the `best` F1 here."""
     stated = predictions.detections
@@ -109,8 +109,8 @@ def _thresholds(
         thresholds, _ = overridden(taxonomy, stated.thresholds, stated.threshold, settings.show_score)
     else:
         origin = "these images"
-        general = statistics.median(best.values() or [SHOW_SCORE])
-        thresholds, _ = overridden(taxonomy, best, general, settings.show_score)
+        by_name = dict(zip(taxonomy.names, best.tolist(), strict=True))
+        thresholds, _ = overridden(taxonomy, by_name, SHOW_SCORE, settings.show_score)
     return thresholds, origin if settings.show_score is None else "show_score"
 
 
@@ -123,13 +123,17 @@ def _print_counts(counts: dict[str, Any], file: Path) -> None:
             "counted": own["counted"],
             "bias": None if own["bias"] is None else f"{own['bias']:+.1f}%",
             "error an image": f"{own['error']:.2f}",
-            "threshold": own.get("threshold"),
-            "unbiased at": own.get("best_threshold"),
+            "threshold": _score(own.get("threshold")),
+            "unbiased at": _score(own.get("best_threshold")),
         }
         for name, own in [("(all)", counts), *classes]
     ]
     print_table(rows, file)
     console.print(_ORIGINS[counts["thresholds_from"]])
+
+
+def _score(value: float | None) -> str | None:
+    return None if value is None else f"{value:.3f}"
 
 
 def _load(settings: Settings, predictions: Predictions) -> tuple[Split, LabelSet, dict[int, Boxes]]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +18,8 @@ FORMAT_VERSION = 1
 FILE = "provenance.json"
 Provenance = dict[str, Any]
 _CHECKPOINTS = ("fpen", "cpen")
-_LEFT_OUT = ("out", "logger")  # they do not change a result
+_LEFT_OUT = ("out", "logger", "url")  # they do not change a result, and may be private
+_PATH = re.compile(r"[^,:\[\]]*[/\\][^,\]]*")  # in a setting that lists files, as in `visdrone:/data/a,coco:b/c`
 
 
 def provenance(
@@ -27,7 +29,7 @@ def provenance(
 
     `unused` are the settings that had no part in this run.
     """
-    values = {key: value for key, value in settings.model_dump().items() if key not in (*_LEFT_OUT, *unused)}
+    values = {key: value for key, value in settings.model_dump().items() if key not in unused}
     checkpoints = {key: _fingerprint(values[key]) for key in _CHECKPOINTS if isinstance(values.get(key), Path)}
     record = {
         "version": FORMAT_VERSION,
@@ -72,15 +74,21 @@ def _fingerprint(path: Path) -> dict[str, str]:
         return {"name": _plain(path), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
 
 
+def _last_name(match: re.Match[str]) -> str:
+    """Other text may have a slash too, such as a class's name. It starts with no folder that exists."""
+    path = Path(os.path.expanduser(match[0].strip()))  # noqa: PTH111
+    return str(_plain(path)) if path.is_absolute() or os.path.isdir(path.parts[0]) else match[0]  # noqa: PTH112
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items() if key not in _LEFT_OUT}
     if isinstance(value, set | frozenset):
         return sorted(map(_plain, value))
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, str) and os.sep in value and os.path.exists(os.path.expanduser(value)):  # noqa: PTH110, PTH111
-        value = Path(value)  # a setting that takes a file or a word
+    if isinstance(value, str):
+        return _PATH.sub(_last_name, value)
     if isinstance(value, Path):
         return "~" if value == Path.home() else value.name or "."
     return value if value is None or isinstance(value, str | int | float) else str(value)

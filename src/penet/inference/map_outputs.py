@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyproj
+import shapely
 
 from penet.core.boxes import Boxes
 from penet.core.errors import UserError
