@@ -177,3 +177,15 @@ def test_whatever_penet_writes_it_reads_back(tmp_path_factory, tables, names):
         assert (own.path.read_bytes(), own.size) == (image.path.read_bytes(), image.size)
         assert [found.taxonomy.names[label] for label in own.boxes.labels] == [names[n] for n in image.boxes.labels]
         np.testing.assert_allclose(own.boxes.xyxy, image.boxes.xyxy, atol=0.01)
+
+
+def test_yolo_paints_out_a_mark_that_has_no_label(files, tmp_path):
+    root = files({"a.png": 1})
+    boxes, ignored = (Boxes.of(np.array([xyxy], float)) for xyxy in ([10, 10, 30, 30], [20, 20, 60, 60]))
+    image = LabelledImage(1, "a.png", root / "a.png", (100, 80), boxes, ignored, objects=(1, 2), split="train")
+    Exporter(LabelSet(Taxonomy.flat(["pole"]), (image,), splits={1: "train"}), tmp_path, tmp_path).write(
+        ["yolo", "voc"]
+    )
+    painted = np.asarray(Image.open(tmp_path / "yolo/images/train/a.png")).any(2)
+    assert (painted.sum(), painted[20:60, 20:60].sum(), painted[10:30, 10:30].sum()) == (1500, 1500, 0)
+    assert not np.asarray(Image.open(tmp_path / "voc/JPEGImages/a.png")).any()

@@ -176,6 +176,13 @@ def test_points_take_metres_on_a_map_in_any_crs(label, tmp_path, crs):
     assert coco.read(out / "annotations.json").resolution == pytest.approx(0.1, rel=1e-3)
 
 
+def test_a_turned_map_with_its_own_coordinates_in_geojson(label, tmp_path):
+    turned = rasterio.Affine(0.1, 0, 500_000, 0, -0.1, 300_000) * rasterio.Affine.rotation(30)
+    objects = write_marks(tmp_path / "own.geojson", shapely.box(*MARKED.T), None, turned, None)
+    out = label(objects, "formats=null", orthophoto=write_map(tmp_path / "map.tif", drawn(), "EPSG:2180", turned))
+    assert whole_boxes(out) == pytest.approx(MARKED, abs=0.05)
+
+
 def test_a_footprint_from_locate_gives_a_point_its_box(label, tmp_path):
     fields = {"footprint_length": [6.0, 6], "footprint_width": [2.0, 2], "footprint_heading": [0.0, 90]}
     out = label(write_marks(tmp_path / "points.gpkg", shapely.points([[100, 100], [300, 100]]), **fields))
@@ -216,6 +223,15 @@ def test_no_data_gives_no_tiles_and_no_labels(label, site, tmp_path, kind):
     assert "on no data" in (out / "objects.csv").read_text()
 
 
+def test_the_white_margin_of_a_real_orthophoto_is_no_data(label, real_data, tmp_path):
+    (tmp_path / "marks.csv").write_text(
+        "class,x,y\nsignal,263397.75,151066.8\nsignal,263422,151068.8\nx,263410,151050\n"
+    )
+    out = label(tmp_path / "marks.csv", "size=1", orthophoto=real_data / "orthophoto/railway-1-1.tif")
+    assert sides(whole_boxes(out)) == pytest.approx(np.full((2, 2), 64.08), abs=0.02)
+    assert "on no data" in (out / "objects.csv").read_text()
+
+
 def test_bad_input_is_refused_by_its_cause(refused, site, tmp_path):
     Image.fromarray(drawn()).save(tmp_path / "photo.png")
     cars = f"objects={site}/cars.geojson"
@@ -224,6 +240,7 @@ def test_bad_input_is_refused_by_its_cause(refused, site, tmp_path):
     for words, cause in [
         ([points], "a point with no size"),
         ([points, "size_field=kind"], "'tall' in the field 'kind' is not a number"),
+        ([points, "size=2", "size_field=crown"], "has no field 'crown'"),
         ([points, "size=tree:4"], "size= names tree"),
         ([points, "size=0.01"], "1 under 2 pixels"),
         ([f"objects={far}"], "126 off the map"),

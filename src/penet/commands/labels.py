@@ -65,6 +65,7 @@ def _label_map(settings: Settings, orthophoto: Path, record: Provenance, out: Ou
 def _label_survey(settings: Settings, record: Provenance, out: OutputFolder) -> str:
     from penet.datasets.export import Exporter
     from penet.reports.labels import write_results
+    from penet.survey.cameras import colmap
     from penet.survey.labelling import edits
 
     if settings.size or settings.area != "auto":
@@ -80,6 +81,8 @@ def _label_survey(settings: Settings, record: Provenance, out: OutputFolder) -> 
             _write_points(labelling, scratch / edits.FOLDER)
             Exporter(labelling.labels, scratch, out.path).write(sorted(settings.formats))
             report.result()
+        if labelling.site.photos:
+            colmap.write(scratch / "cameras", labelling.cameras, labelling.site.ties, labelling.frame)
         write_provenance(scratch, record)
     return labelling.summary()
 

@@ -45,7 +45,7 @@ class MapGrid:
         ellipsoid = frame.crs.get_geod()
         assert ellipsoid
         heading, _, length = ellipsoid.inv(east[[0, 0]], north[[0, 0]], east[1:], north[1:])
-        return np.array([np.sin(np.radians(heading)), np.cos(np.radians(heading))]) * length
+        return np.array([length * np.sin(np.radians(heading)), length * np.cos(np.radians(heading))])
 
     @property
     def resolution(self) -> float | None:

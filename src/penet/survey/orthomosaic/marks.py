@@ -64,10 +64,15 @@ def read_map_marks(raster: Raster, path: Path, settings: MapMarking) -> MapMarks
     taxonomy = Taxonomy.flat(sorted({feature.name for feature in features}))
     if unknown := sorted(settings.size.keys() - {EVERY_CLASS, *map(str.casefold, taxonomy.names)}):
         raise UserError(f"size= names {some(unknown)}, but the classes of {path} are {some(list(taxonomy.names), 12)}.")
+    if (field := settings.size_field) and field != "size" and all(layer.column(field) is None for layer in layers):
+        raise UserError(
+            f"{path} has no field {field!r}. Set size_field= to one of: {some(list(layers[0].fields), 12)}."
+        )
+    from_ground = np.linalg.inv(grid.ground)
     xyxy = shapely.bounds(grid.to_pixels(np.array([feature.shape for feature in features])))
     for index, feature in enumerate(features):
         if isinstance(feature.shape, shapely.Point):
-            xyxy[index] = grown(xyxy[index], np.tile(_reach(feature, settings, np.linalg.inv(grid.ground)), 2))
+            xyxy[index] = grown(xyxy[index], np.tile(_reach(feature, settings, from_ground), 2))
     labels = np.searchsorted(taxonomy.names, [feature.name for feature in features])
     marks = MapMarks(grid, taxonomy, features, Boxes(xyxy, labels), [""] * len(features), notes)
     marks = marks.without(areas(marks.boxes.clipped(grid.size).xyxy) < LEAST_SHARE * areas(xyxy), "off the map")

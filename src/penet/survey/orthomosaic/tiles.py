@@ -13,6 +13,7 @@ from rasterio.features import geometry_mask
 
 from penet.core.arrays import Mask, Pixels
 from penet.core.boxes import areas, centres
+from penet.core.errors import some
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.parallel import threaded_map, workers
 from penet.core.pixels import PADDING
@@ -51,6 +52,10 @@ class MapLabelling:
         windows = np.array([image.window for image in self.labels.images])
         if cut := (~are_whole(marks.pixels[marks.usable], windows)).sum():
             lines.append(f"{cut} objects overlap others across a line of the split, and are whole in no tile.")
+        if untaught := sorted(set(marks.boxes.labels[marks.usable]) - set(marks.boxes.labels[plan.parts == 0])):
+            lines.append(
+                f"Train has no {some([marks.taxonomy.names[k] for k in untaught])}. Mark some in other places."
+            )
         if "val" not in tiles:
             lines.append("The marks are too few to hold any out for validation, which training needs.")
         return "\n".join(lines + marks.notes)
