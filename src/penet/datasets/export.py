@@ -54,8 +54,9 @@ class Exporter:
             pure = [image for image in part.images if not len(self._unlabelled(image))]
             enough = 2 * sum(len(image.boxes) for image in pure) >= sum(len(image.boxes) for image in part.images)
             others = [i for i in part.images if len(self._unlabelled(i)) and (i.corner or not (enough and pure))]
-            self._photos(pure, folder / "images" / split)
-            list(threaded_map(partial(self._paint_out, folder / "images" / split), others, workers()))
+            painted = dict.fromkeys(filter(self._needs_paint, others))
+            self._photos((image for image in pure + others if image not in painted), folder / "images" / split)
+            list(threaded_map(partial(self._paint_out, folder / "images" / split), painted, workers()))
             for image in pure + others:
                 _write(folder / f"labels/{split}/{self._stem(image)}.txt", yolo.to_text(image))
         _write(folder / "data.yaml", yolo.description(self._taxonomy, list(self._parts)))
@@ -64,6 +65,10 @@ class Exporter:
         """The ignored regions of marks that belong to another split, or to none."""
         marks = image.objects[len(image.boxes) :]
         return image.ignored.xyxy[[n for n, mark in enumerate(marks) if self._splits.get(mark) != image.split]]
+
+    def _needs_paint(self, image: LabelledImage) -> bool:
+        """Not for another split's mark in a held-out photo: that teaches nothing, and a photo is slow to encode."""
+        return image.split == "train" or bool(image.corner) or not self._splits.keys() >= set(image.objects)
 
     def _paint_out(self, folder: Path, image: LabelledImage) -> None:
         pixels = read_image(image.path)
