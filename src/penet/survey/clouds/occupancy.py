@@ -34,7 +34,9 @@ def fixed_point(points: Floats, origin: Floats) -> Ints:
 
 
 def from_fixed_point(fixed: Ints, origin: Floats) -> Floats:
-    return np.asarray(((fixed + 0.5) / (1 << FRACTION) + (origin - np.left_shift(1, _WIDTHS) // 2)[:, None]).T)
+    points = fixed * 0.5**FRACTION
+    points += (origin - np.left_shift(1, _WIDTHS) // 2 + 0.5 ** (FRACTION + 1))[:, None]
+    return np.asarray(points.T)
 
 
 def _voxel_keys(fixed: Ints) -> Ints:
@@ -183,7 +185,11 @@ class Sight:
         lines = eye - points
         lengths = np.linalg.norm(lines, axis=1)
         rise = np.maximum(lines[:, 2], 1e-9)
-        far = (lengths * np.minimum(1, (self._ceiling - points[:, 2]) / rise)).max()
-        distances = np.arange(2 * self._voxel, min(float(far), float(lengths.min())), 0.8 * self._voxel)
-        steps = points.T[..., None] + (lines.T / lengths)[..., None] * distances
-        return np.asarray(~self._space.holds(steps.reshape(3, -1).T).reshape(len(points), len(distances)).any(1))
+        far = lengths * np.minimum(1, (self._ceiling - points[:, 2]) / rise)
+        counts = np.ceil((far / self._voxel - 2) / 0.8).astype(int).clip(min=0)
+        steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        probes = np.repeat(lines.T * (self._voxel / lengths), counts, 1)
+        probes *= 2 + 0.8 * steps
+        probes += np.repeat(points.T, counts, 1)
+        blocked = np.repeat(np.arange(len(points)), counts)[self._space.holds(probes.T)]
+        return np.asarray(np.bincount(blocked, minlength=len(points)) == 0)

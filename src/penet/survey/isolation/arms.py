@@ -16,7 +16,7 @@ UNLOADED = 4.6  # metres that an arm may reach with no load
 THINNEST = 0.2  # of the mast's points for each metre, that an arm has
 CLEAR = 0.8  # metres of air around it
 CLUTTER = 0.3  # of its own points, that others may have in that air
-OPEN = 0.7  # of its length that has air on both sides
+OPEN = 0.7  # of its outer half that has air on both sides
 SHORT = 4  # rings
 
 
@@ -68,10 +68,12 @@ class Member:
         outer = slice(length // 2, length)
         if length < 2 or _metres(length) > reach - 1.5 or self._is_clear[outer].mean() < 0.5:
             return 0
+        if (self._gains[outer] == FREE).mean() < OPEN:
+            return 0
         if _metres(length) > UNLOADED:
-            return self._loaded_length() if (self._gains[outer] == FREE).mean() >= OPEN else 0
+            return self._loaded_length()
         tip = slice(max(0, length - 3), length + 2)
-        is_open = (self._gains[:length] == FREE).mean() >= OPEN and (length > SHORT or self._is_clear[:length].all())
+        is_open = length > SHORT or self._is_clear[:length].all()
         ends_in_air = self._clutter[tip].sum() <= CLUTTER * self._own[tip].sum()
         return length if is_open and ends_in_air and self._is_stout(length, density) else 0
 

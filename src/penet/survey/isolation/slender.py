@@ -22,7 +22,7 @@ def structure(raised: Raised, site: Site, core: Mask, is_pole: bool = False) -> 
     """The points that hang together with the `core`, and not by way of a wire, a crown or the undergrowth."""
     # Thin members are hit by far fewer points than the ground is, so their own spacing counts too.
     sparseness = spacing(enough(raised.points[core], "nothing stands at the mark"))
-    lonely = _lonely(raised.points, max(0.25, 6 * sparseness, 2 * raised.spacing))
+    lonely = _lonely(raised, max(0.25, 6 * sparseness, 2 * raised.spacing))
     top = float(raised.heights[core & ~lonely].max(initial=0))
     core = core & (raised.heights <= top)  # a sparse mast's own points are lonely too, but none above its top
     enough(raised.points[core], "only noise stands at the mark")
@@ -101,12 +101,12 @@ def _connected(raised: Raised, core: Mask, clearance: Floats, link: float, site:
     return np.asarray(raised.inside & (own < other))
 
 
-def _lonely(points: Floats, reach: float) -> Mask:
-    """The points with fewer than two others within `reach`. Only those in nearly empty cubes can be."""
-    cube = cubes(points, reach / 2)[1]
-    lonely = np.bincount(cube)[cube] < 3
-    lonely[lonely] = np.isinf(tree_of(points).query(points[lonely], [3], distance_upper_bound=reach)[0][:, 0])
-    return np.asarray(lonely)
+def _lonely(raised: Raised, reach: float) -> Mask:
+    """The points with fewer than two others within `reach`. Those in a crown go anyway, and are many."""
+    lonely = ~raised.bulky
+    thin = raised.points[lonely]
+    lonely[lonely] = np.isinf(tree_of(thin).query(thin, [3], distance_upper_bound=reach)[0][:, 0])
+    return lonely
 
 
 def _above_undergrowth(found: Raised, link: float) -> Mask:

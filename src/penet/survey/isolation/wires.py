@@ -22,7 +22,8 @@ def find_wires(points: Floats, outside: Mask, tube: float, above: float) -> tupl
     coarse, seeds = thinned(points, tube), thinned(points[outside], 2 * tube)
     if len(coarse) < 12 or not len(seeds):
         return [], None
-    neighbours = coarse[tree_of(coarse).query(seeds, 12)[1]]
+    tree = tree_of(coarse)
+    neighbours = coarse[tree.query(seeds, 12)[1]]
     trials = [_directions(neighbours[:, :count]) for count in (5, 8, 12)]
     directions, thickness = (np.concatenate(part) for part in zip(*trials, strict=True))
     seeds = np.tile(seeds, (len(trials), 1))
@@ -33,6 +34,9 @@ def find_wires(points: Floats, outside: Mask, tube: float, above: float) -> tupl
         if not len(likely):
             break
         seed, likely = likely[0], likely[1:]
+        close = coarse[tree.query_ball_point(seeds[seed], (REACHES[0] + 1) * tube)]
+        if _on_line(close, seeds[seed], directions[seed], REACHES[0], tube) is None:  # most fail here, and cheaply
+            continue
         if line := _follow(coarse, seeds[seed], directions[seed], tube):
             wires.append(line)
             likely = likely[~on_wires(seeds[likely], [line], tube)]
@@ -80,16 +84,21 @@ def _offsets(points: Floats, origin: Floats, direction: Floats) -> tuple[Floats,
     return along, np.sqrt(np.maximum(np.einsum("ij,ij->i", relative, relative) - along**2, 0))
 
 
+def _on_line(points: Floats, origin: Floats, direction: Floats, reach: float, tube: float) -> Floats | None:
+    """The points on a stretch of a line. None unless they are in open air."""
+    along, away = _offsets(points, origin, direction)
+    near = np.abs(along) < reach * tube
+    on_line = points[near & (away < tube)]
+    return on_line if len(on_line) >= 3 and (near & (away < 2.5 * tube)).sum() <= 2 * len(on_line) else None
+
+
 def _follow(points: Floats, origin: Floats, direction: Floats, tube: float) -> Line | None:
     """Refit the line over ever longer stretches. None unless it ends up long, unbroken, and in open air."""
     for reach in REACHES:
-        along, away = _offsets(points, origin, direction)
-        near = np.abs(along) < reach * tube
-        on_line = near & (away < tube)
-        if on_line.sum() < 3 or (near & (away < 2.5 * tube)).sum() > 2 * on_line.sum():
+        if (on_line := _on_line(points, origin, direction, reach, tube)) is None:
             return None
-        middle, direction = points[on_line].mean(0), _directions(points[on_line])[0]
+        middle, direction = on_line.mean(0), _directions(on_line)[0]
         origin = middle + ((origin - middle) @ direction) * direction
-    stations = np.sort(along[on_line])
+        stations = np.sort((on_line - origin) @ direction)
     runs = np.split(stations, np.flatnonzero(np.diff(stations) > LONGEST_GAP * tube) + 1)
     return (origin, direction) if max(map(np.ptp, runs)) >= LEAST_LENGTH else None

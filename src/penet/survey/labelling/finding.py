@@ -18,7 +18,7 @@ from penet.survey.isolation import auto, paper
 from penet.survey.isolation.ground import plan_density
 from penet.survey.isolation.sites import MARGIN, Flat, Isolated, NotFound, Site, enough, within
 from penet.survey.labelling.marks import Mark
-from penet.survey.labelling.views import samples_of, view_of
+from penet.survey.labelling.views import samples_of, views_in
 
 TOWER, ARMS = 20.0, 0.3  # metres; the arms of anything higher are sought this share of its height from the mark
 SHOWN = 6000  # of the points that were removed, for the report
@@ -140,5 +140,6 @@ def views_of(points: Floats, flight: Flight, space: Occupancy | None, density: f
     even, outline = samples_of(points)
     facing = flight.facing(outline)
     sight = None if space is None else sight_of(even, points, flight.positions[facing], space, density)
-    views = {index: view for index in facing if (view := view_of(flight.cameras[index], outline, even, sight))}
-    return np.reshape([(index, *xyxy, *shares) for index, (xyxy, *shares) in views.items()], (-1, 7))
+    views = views_in([flight.cameras[index] for index in facing], outline, even, sight)
+    views[:, 0] = np.take(facing, views[:, 0].astype(int))
+    return views

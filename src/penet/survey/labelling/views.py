@@ -1,6 +1,8 @@
 """How an object shows in a photo, and which label that earns."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from penet.survey.clouds.voxels import thinned
 LEAST_SHARE = 0.3  # of the object in frame, and of that visible, for a label; less makes an ignored region
 HIDDEN = 0.04  # an object less visible than this gets nothing: a few lines of sight leak through any cloud
 SAMPLES = 300  # of an object, by which its shares are measured
+BATCH = 32  # cameras
 SIGHT_LINES = 32  # from an object to a camera
 
 
@@ -39,14 +42,35 @@ def box_in_frame(camera: Camera, pixels: Floats) -> Floats | None:
     return xyxy if areas(xyxy) >= 1 else None
 
 
-def view_of(camera: Camera, outline: Floats, even: Floats, sight: Sight | None) -> tuple[Floats, float, float] | None:
-    """An object's box, its share in frame, and the visible share of that. With no `sight`, nothing hides it."""
-    pixels = camera.project(outline)[0]
-    inside = camera.in_frame(pixels[: len(even)])
-    if not inside.any() or (xyxy := box_in_frame(camera, pixels)) is None:
-        return None
-    targets = even[inside][:SIGHT_LINES]
-    return xyxy, float(inside.mean()), float(sight.clear(camera.position, targets).mean()) if sight else 1.0
+def views_in(cameras: list[Camera], outline: Floats, even: Floats, sight: Sight | None) -> Floats:
+    """For each camera that has an object in frame: its index, the box, the share in frame, and the visible share.
+
+    With no `sight`, nothing hides the object.
+    """
+    groups = defaultdict(list)
+    for index, camera in enumerate(cameras):
+        groups[camera.lens, camera.shutter].append(index)
+    batches = (list(batch) for group in groups.values() for batch in batched(group, BATCH, strict=False))
+    rows = np.vstack([np.zeros((0, 7)), *(_views(cameras, batch, outline, even, sight) for batch in batches)])
+    return rows[rows[:, 0].argsort()]
+
+
+def _views(cameras: list[Camera], batch: list[int], outline: Floats, even: Floats, sight: Sight | None) -> Floats:
+    """The cameras of a batch differ only in their poses, so one call projects for all."""
+    model = replace(cameras[batch[0]], rotation=np.eye(3), position=np.zeros(3))
+    pixels = model.project(np.vstack([cameras[index].to_camera(outline) for index in batch]))[0]
+    inside = model.in_frame(pixels).reshape(len(batch), -1)[:, : len(even)]
+    u, v = np.ascontiguousarray(pixels.T).reshape(2, len(batch), -1)
+    xyxy = np.column_stack([extreme.reduce(axis, 1) for extreme in (np.fmin, np.fmax) for axis in (u, v)])
+    xyxy = xyxy.clip(0, np.tile(model.lens.size, 2))
+    shown = inside.any(1) & (areas(xyxy) >= 1)
+    indices, inside = np.array(batch)[shown], inside[shown]
+    visible = np.ones(len(indices))
+    if sight and len(indices):
+        rows, targets = np.nonzero(inside & (inside.cumsum(1) <= SIGHT_LINES))
+        eyes = np.array([cameras[index].position for index in indices])
+        visible = np.bincount(rows, sight.clear(eyes[rows], even[targets])) / np.bincount(rows)
+    return np.column_stack([indices, xyxy[shown], inside.mean(1), visible])
 
 
 def samples_of(points: Floats) -> tuple[Floats, Floats]:
