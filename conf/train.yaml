@@ -12,6 +12,7 @@ steps: null # fit it into this many steps, which is repeatable
 devices: null # processes on each machine, one a GPU; by default every GPU, or one on a CPU
 init: null # a checkpoint to fine-tune; its classes may differ
 keep_classes: false # with init, keep its classes that the new set lacks; they are not taught as background
+rehearse: true # with init, mix in photos of the set that its run folder names; or false; or that set, as KIND:ROOT
 parents: null # a YAML file with your own class hierarchy
 masks: null # a folder of road masks: for MRM, which it turns on, or for the road segmenter to learn from
 seed: 0 # for the first weights, the crops and their augmentation

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from penet.core.errors import UserError, repeats, some
 from penet.core.images import zoomed
-from penet.core.labelled import LabelSet
+from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.parallel import cores
 from penet.core.taxonomy import Taxonomy
 from penet.data_modules.crops import Crops
@@ -62,6 +62,7 @@ class DetectionDataModule(LightningDataModule):
         self.parents = Path(parents) if parents else None
         self.source = source
         self.known: Taxonomy | None = None  # classes to keep, of a network that is fine-tuned
+        self.rehearsal: tuple[LabelledImage, ...] = ()  # photos of that network's earlier set, to mix in
         self.copy_paste: CopyPaste | None = None
 
     def load(self, split: Split) -> LabelSet:
@@ -116,7 +117,7 @@ class DetectionDataModule(LightningDataModule):
     def crops(self, seed: tuple[int, ...]) -> CropDataset:
         if self.recipe.mrm and self.network == "fpen" and not self.copy_paste:
             self.paste(self.recipe.pastes)
-        return Crops(self.train_set, self.spec, self.recipe, seed, self.copy_paste)
+        return Crops(self.train_set, self.spec, self.recipe, seed, self.copy_paste, self.rehearsal)
 
     def photos(self, labels: LabelSet) -> Photos:
         return Photos(labels, self.spec.zoom)

@@ -5,7 +5,7 @@ import numpy as np
 from penet.core.arrays import Floats, Pixels
 from penet.core.boxes import Boxes, areas, centres
 from penet.core.labelled import ANY_CLASS, LabelledImage, LabelSet
-from penet.data_modules.stream import CropDataset, Held, Window
+from penet.data_modules.stream import CropDataset, Held, Window, crops_from
 from penet.detection.batches import CropBatch
 from penet.detection.chips import cluster_chips
 from penet.detection.mrm import CopyPaste
@@ -15,6 +15,7 @@ from penet.detection.targets import draw_targets
 
 ANYWHERE = 0.12  # the share of crops that are not aimed at an object
 OVERVIEW = 0.12  # the share of FPEN's crops at the overview's zoom
+REHEARSED = 1 / 3  # the share of crops from the earlier set of a network that is fine-tuned
 LEAST_SHOWN = 0.5  # an object with less than this share in the crop becomes an ignored region
 
 
@@ -28,19 +29,31 @@ class Crops(CropDataset):
         recipe: SamplingRecipe,
         seed: tuple[int, ...],
         copy_paste: CopyPaste | None = None,
+        rehearsal: tuple[LabelledImage, ...] = (),
     ) -> None:
         self.recipe = recipe
         self.copy_paste = copy_paste
         self.channels = spec.channels
-        counts = np.bincount(np.concatenate([image.boxes.labels for image in labels.images]))
+        self._rehearsed = {image.id for image in rehearsal}
+        images = labels.images + rehearsal
+        counts = np.bincount(np.concatenate([image.boxes.labels for image in images]))
         self.appeal = np.maximum(counts, 1.0) ** -recipe.balance
-        wealth = np.sqrt([self.appeal[image.boxes.labels].sum() for image in labels.images])
-        super().__init__(labels.images, (1 - ANYWHERE) * wealth / wealth.sum() + ANYWHERE / len(wealth), spec, seed)
+        shares = [(labels.images, 1 - REHEARSED), (rehearsal, REHEARSED)]
+        odds = np.concatenate([share * self._odds(part, spec) for part, share in shares if part])
+        super().__init__(images, odds, spec, seed)
+
+    def _odds(self, images: tuple[LabelledImage, ...], spec: Spec) -> Floats:
+        """How often each photo is held, for one crop from all of them."""
+        wealth = np.sqrt([self.appeal[image.boxes.labels].sum() for image in images])
+        odds = (1 - ANYWHERE) * wealth / wealth.sum() + ANYWHERE / len(wealth)
+        return np.asarray(odds / (odds @ [crops_from(image, spec) for image in images]))
 
     def prepare(self, image: LabelledImage, photo: Pixels, rng: np.random.Generator) -> Held:
         # Pasted objects draw no crops to themselves: the real ones would be seen less.
         appeal = np.cumsum(self.appeal[image.boxes.labels])
-        return Held(*(self.copy_paste(image, photo, rng) if self.copy_paste else (image, photo)), appeal)
+        if self.copy_paste and image.id not in self._rehearsed:
+            image, photo = self.copy_paste(image, photo, rng)
+        return Held(image, photo, appeal)
 
     def sample(self, held: Held, rng: np.random.Generator) -> CropBatch[np.ndarray]:
         pixels, objects, ignored = self.cut(held, rng)

@@ -62,6 +62,11 @@ class Window:
         return np.asarray(cv2.copyMakeBorder(pixels, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(fill,) * 3))
 
 
+def crops_from(image: LabelledImage, spec: Spec) -> int:
+    """How many are cut each time that the photo is held."""
+    return min(max(math.prod(zoomed(image.size, spec.zoom)) // spec.scale.crop**2, 4), MOST_CROPS_A_PHOTO)
+
+
 class CropDataset(Dataset[tuple[Any, ...]]):
     """Each item is a new random crop with its targets. A process draws its own series, seeded by its first index."""
 
@@ -90,7 +95,7 @@ class CropDataset(Dataset[tuple[Any, ...]]):
         if self._fits:
             self._decoded[image.id] = photo
         held = self.prepare(image, photo, rng)
-        held.crops_left = min(max(math.prod(size) // self.spec.scale.crop**2, 4), MOST_CROPS_A_PHOTO)
+        held.crops_left = crops_from(image, self.spec)
         return held
 
     def __len__(self) -> int:

@@ -64,7 +64,8 @@ def octaves_from(sizes: Floats, boxes: Boxes) -> Floats:
 
 def fit_scale(labels: LabelSet, recipe: SamplingRecipe, network: NetworkName = "fpen") -> Scale:
     """Choose what is not given: small objects get enough pixels, and large ones fit a crop or the overview."""
-    photo = float(np.median([max(image.size) for image in labels.images]))
+    long_sides = [max(image.size) for image in labels.images]
+    photo = float(max(long_sides) if labels.resolution else np.median(long_sides))  # many tiles of a map are small
     if network == "road":
         zoom = round(min(1, LEAST_PHOTO / photo), 4)
         return Scale(zoom, zoom, 384, recipe.crop or 192)

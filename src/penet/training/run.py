@@ -26,9 +26,10 @@ from penet.detection.spec import Spec
 from penet.models import CPEN, FPEN, RoadSegmenter, checkpoint
 from penet.models.base import CenterModule
 from penet.models.hardware import limit_threads
-from penet.training import tracking
+from penet.training import tracking, tuning
 from penet.training.files import RunFiles
 from penet.training.finishing import finish, is_finished, mark_finished
+from penet.training.history import History
 from penet.training.media import Media
 from penet.training.progress import ProgressLines, ValidationPace, headline
 from penet.training.ranks import run_ranks
@@ -67,20 +68,22 @@ def train(given: TrainSettings, out: OutputFolder) -> None:
     module = _MODULES[settings.network](data.spec, settings.recipe, pretrained=not (earlier or start))
     if start and settings.init:
         checkpoint.transfer(module.network, start, settings.init)
+        data.rehearsal = tuning.rehearsal(settings, data, Spec.from_plain(start["penet"]["spec"]))
     if settings.network == "fpen" and settings.recipe.mrm:  # now, so that bad masks stop the run before it has files
         MRM(settings.recipe.pastes, settings.masks).attach(data)
     pace = ValidationPace(data.crops_in(data.val_set) / 3 / crops)  # a forward pass is about a third of a step
-    callbacks: list[Callback] = [pace, ProgressLines(crops), Media(data), files]
+    callbacks: list[Callback] = [pace, ProgressLines(crops), Media(data), History(out.path), files]
     trainer = build_trainer(settings, hardware, callbacks, steps, minutes)
     if launch.leads:
         write_text(out.create() / "config.yaml", to_yaml(settings.model_dump(mode="json")))
         _announce(given, data, trainer, is_new=not (earlier or start))
         if start and not earlier:
-            _announce_changes(Spec.from_plain(start["penet"]["spec"]), data.spec)
+            tuning.announce(Spec.from_plain(start["penet"]["spec"]), data)
     with _conducting(settings, out, data, files, launch.leads) as trainer.logger:
         _fit(trainer, module, data, last if earlier else None)
     if launch.leads:
-        console.print(f"Best: {headline(settings.network, files.state['best'])}\nCheckpoint: {out.path / 'best.ckpt'}")
+        console.print(f"Best: {headline(settings.network, files.state['best'])}")
+        console.print(f"Report: {out.path / 'report.html'}\nCheckpoint: {out.path / 'best.ckpt'}")
 
 
 def _settled(settings: TrainSettings, earlier: _Content, start: _Content) -> TrainSettings:
@@ -170,7 +173,7 @@ def _conducting(
     config = settings.model_dump(mode="json")
     with tracking.logging_to(settings.logger, out.path, config, files.state["run"], files.state["starts"]) as logger:
         yield logger
-        finish(out, data, files.state["best"])
+        finish(out, data, files.state["best"], settings)
         tracking.log_checkpoint(logger, settings, out.path / "best.ckpt", files.state["best"])
     mark_finished(out)
 
@@ -200,15 +203,3 @@ def _announce(given: TrainSettings, data: DetectionDataModule, trainer: Trainer,
         f"{data.batch_size} crops of {data.spec.scale.crop} px, "
         f"{trainer.world_size} x {trainer.strategy.root_device.type}, {trainer.precision}."
     )
-
-
-def _announce_changes(before: Spec, after: Spec) -> None:
-    """What fine-tuning does to a detector's use on the photos that it was made for."""
-    dropped = [name for name in before.taxonomy.names if name.casefold() not in after.map_names]
-    if dropped and after.network == "fpen":
-        console.print(f"The new set lacks {some(dropped, 20)}, so they are dropped. keep_classes=true keeps them.")
-    if not 0.8 < (factor := before.zoom / after.zoom) < 1.25:
-        console.print(
-            f"The zoom changes from {before.zoom:.2f} to {after.zoom:.2f}. "
-            f"Photos like the earlier ones need about closer={factor:.2g}, which prediction looks for by itself."
-        )

@@ -35,6 +35,7 @@ class TrainSettings(Frozen):
     devices: PositiveInt | None
     init: UserPath | None
     keep_classes: bool
+    rehearse: bool | str
     parents: UserPath | None
     masks: UserPath | None
     seed: Seed
