@@ -188,6 +188,7 @@ def test_results_say_what_made_them_and_name_no_folder(penet, fpen, found, squar
     [
         ("visdrone:/home/ann/sets/vd,coco:~/work/labels", "visdrone:vd,coco:labels"),
         ("[/home/ann/a.laz, /home/ann/flights/*.laz]", "[a.laz,*.laz]"),
+        ("data.root=/home/ann/a=b/vd", "data.root=vd"),
         ("car/van, 1/2 of the site", "car/van, 1/2 of the site"),
     ],
 )

@@ -34,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def script() -> NoReturn:
     """The installed command. Importing makes many objects and no garbage, and at exit there is no need to seek any."""
     gc.set_threshold(20_000)
+    if sys.argv[1:2] in (["labels"], ["compare-labels"]):  # pyogrio would import it unasked, for half the start-up
+        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     try:
         status = main()
     except Exception:

@@ -5,7 +5,7 @@ from typing import Any
 
 from penet.core.files import write_json
 from penet.core.output import OutputFolder
-from penet.core.provenance import provenance
+from penet.core.provenance import provenance, write_provenance
 from penet.core.settings import UserPath
 from penet.core.terminal import console, track
 from penet.datasets.kinds import AnySource
@@ -28,6 +28,7 @@ def run(settings: Settings, out: OutputFolder) -> None:
 
     metrics = measure(settings) | {"provenance": provenance("measure", settings)}
     write_json(out.create() / "metrics.json", metrics, indent=2)
+    write_provenance(out.path, metrics["provenance"])
     with tracking.logging_to(settings.logger, out.path, settings.model_dump(mode="json")) as logger:
         logger.log_metrics(figures(metrics))
     console.print(f"{coco.headline(metrics)}, {metrics['milliseconds']:.1f} ms an image")

@@ -19,7 +19,7 @@ FILE = "provenance.json"
 Provenance = dict[str, Any]
 _CHECKPOINTS = ("fpen", "cpen")
 _LEFT_OUT = ("out", "logger", "url")  # they do not change a result, and may be private
-_PATH = re.compile(r"[^,:\[\]]*[/\\][^,\]]*")  # in a setting that lists files, as in `visdrone:/data/a,coco:b/c`
+_PATH = re.compile(r"[^,:=\[\]]*[/\\][^,\]]*")  # in a setting that lists files, as in `visdrone:/data/a,coco:b/c`
 
 
 def provenance(

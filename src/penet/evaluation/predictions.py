@@ -146,9 +146,12 @@ def _images(path: Path, keys: Iterable[int | str], known: LabelSet) -> list[Labe
         else:
             unknown.append(str(key))
     if unknown:
+        are_tiles = any(image.corner for image in known.images)
         raise UserError(
             f"{path} has results for unknown images, which match no single image of the data set: {some(unknown)}. "
             "Check data.root and split."
+            + " To score a whole map, give its layer as objects= in place of data=."
+            * are_tiles
         )
     return list(matched.values())
 
