@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds .venv from requirements.txt, and gets the Python and the system packages that turn out to be missing.
+# With the argument `browser`, it only gets the browser in which the pages are tested.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$PWD
@@ -48,6 +49,12 @@ fetch_python() {
     (cd / && python3 -m venv "$tools/uv" && "$tools/uv/bin/pip" install -q uv)
   PATH=$PATH:$tools/uv/bin uv python install -q --no-bin --install-dir "$tools" "$version"
 }
+
+if [ "${1:-}" = browser ]; then
+  command -v "${CHROMIUM:-chromium}" >/dev/null || command -v google-chrome >/dev/null ||
+    install_system chromium chromium
+  exit
+fi
 
 if [ -n "${PYTHON:-}" ]; then
   suits "$PYTHON" || fail "PYTHON=$PYTHON is not Python $version with its venv module and headers. Leave it out to have one fetched."

@@ -1,4 +1,4 @@
-"""Every mistake of a detector at given thresholds, each of one kind, and the labels that are likely at fault."""
+"""Every mistake of a detector at given thresholds, each of one kind."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,14 +7,10 @@ import numpy as np
 import shapely
 
 from penet.core.arrays import Floats, Ints, Mask
-from penet.core.boxes import areas, iou
+from penet.core.boxes import iou
 from penet.evaluation.analysis import Analysis
 
 NEAR = 0.1  # the IoU from which a detection is taken to mean a label
-SAME = 0.85  # and from which two labels are one
-LEAST_PEERS = 10  # objects from which to judge what the detector can do
-SURE = 0.6  # a sure detection scores higher than this share of its class's correct ones
-EASY = 0.9  # the share of an object's peers that is found, if missing it altogether is to cast doubt on its label
 
 
 class Kind(IntEnum):
@@ -54,7 +50,7 @@ class Mistakes:
         stray = np.flatnonzero(sure & (taken < 0) & ~analysis.excused)
         is_missed = _is_missed(analysis, taken)
 
-        found, true = _overlapping(analysis, stray, np.arange(len(pooled.true)))
+        found, true = overlapping(analysis, stray, np.arange(len(pooled.true)))
         fits = iou(pooled.found.xyxy[found], pooled.true.xyxy[true]) >= analysis.iou
         is_kin = analysis.found_labels[found] == analysis.true_labels[true]
         poor = _one_each(found, true, is_kin & is_missed[true])
@@ -101,20 +97,6 @@ class Mistakes:
         np.add.at(matrix[:, -1], analysis.true_labels[_is_missed(analysis, self.taken)], 1)
         return matrix
 
-    def doubts(self) -> dict[int, str]:
-        """For each mistake that is likely the label's and not the detector's, what seems wrong."""
-        analysis = self.analysis
-        is_sure = self.scores >= pick(_sure_scores(analysis)[analysis.found_labels], self.found, np.inf)
-        missed = self.true[self.kinds == Kind.MISSED]
-        doubts = {
-            "no label": is_sure & (self.kinds == Kind.FALSE_ALARM),
-            "wrong class": is_sure & (self.kinds == Kind.WRONG_CLASS),
-            "box is off": is_sure & (self.kinds == Kind.POOR_BOX),
-            "nothing there": (self.kinds == Kind.MISSED) & np.isin(self.true, _unseen(analysis, missed)),
-            "labelled twice": (self.kinds == Kind.MISSED) & np.isin(self.true, _repeated(analysis, missed)),
-        }
-        return {index: doubt for doubt, which in doubts.items() for index in np.flatnonzero(which).tolist()}
-
 
 def pick(values: np.ndarray, indices: Ints, otherwise: float) -> np.ndarray:
     """`otherwise` where an index is -1."""
@@ -127,7 +109,7 @@ def _is_missed(analysis: Analysis, taken: Ints) -> Mask:
     return is_missed
 
 
-def _pairs(xyxy: Floats, images: Ints, others: Floats, other_images: Ints, least: float) -> Ints:
+def close_pairs(xyxy: Floats, images: Ints, others: Floats, other_images: Ints, least: float) -> Ints:
     """(2, N): the boxes of one image whose IoU is `least` or more, the best pair first."""
     pitch = 2 * max(np.abs(xyxy).max(initial=0), np.abs(others).max(initial=0)) + 1  # the images lie side by side
     first, second = (
@@ -139,9 +121,9 @@ def _pairs(xyxy: Floats, images: Ints, others: Floats, other_images: Ints, least
     return np.asarray(pairs[:, np.argsort(-overlaps, kind="stable")[: (overlaps >= least).sum()]])
 
 
-def _overlapping(analysis: Analysis, found: Ints, true: Ints) -> tuple[Ints, Ints]:
+def overlapping(analysis: Analysis, found: Ints, true: Ints) -> tuple[Ints, Ints]:
     pooled = analysis.pooled
-    one, other = _pairs(
+    one, other = close_pairs(
         pooled.found.xyxy[found], pooled.found_image[found], pooled.true.xyxy[true], pooled.true_image[true], NEAR
     )
     return found[one], true[other]
@@ -155,37 +137,3 @@ def _one_each(found: Ints, true: Ints, allowed: Mask) -> dict[int, int]:
             matched[index] = box
             taken.add(box)
     return matched
-
-
-def _sure_scores(analysis: Analysis) -> Floats:
-    """By class, the score from which its detections outweigh a label. None do unless they are mostly right."""
-    scores = np.full(len(analysis.names), np.inf)
-    confidence = analysis.pooled.found.confidence
-    for label in analysis.curves:
-        own = np.flatnonzero((analysis.found_labels == label) & ~analysis.excused)
-        hits = analysis.hits[own]
-        if hits.sum() >= LEAST_PEERS:
-            score = np.quantile(confidence[own[hits]], SURE)
-            scores[label] = score if hits[confidence[own] >= score].mean() >= 0.7 else np.inf
-    return scores
-
-
-def _unseen(analysis: Analysis, missed: Ints) -> Ints:
-    """Those with no detection near them at any score, though nearly all of their class and size are found."""
-    pooled = analysis.pooled
-    octaves = np.log2(areas(pooled.true.xyxy).clip(1)).astype(int) // 2
-    groups = np.unique(analysis.true_labels * 100 + octaves, return_inverse=True)[1]
-    peers = np.bincount(groups)
-    found = np.bincount(groups[np.unique(pooled.pairs[:, 1])], minlength=len(peers))
-    easy = missed[((peers >= LEAST_PEERS) & (found >= EASY * peers))[groups[missed]]]
-    easy = np.setdiff1d(easy, pooled.pairs[:, 1])
-    rivals = np.flatnonzero(np.isin(pooled.found_image, pooled.true_image[easy]))
-    return np.setdiff1d(easy, _overlapping(analysis, rivals, easy)[1])
-
-
-def _repeated(analysis: Analysis, missed: Ints) -> Ints:
-    true = analysis.pooled.true
-    images = analysis.pooled.true_image
-    one, other = _pairs(true.xyxy[missed], images[missed], true.xyxy, images, SAME)
-    # Where both are missed, the later one is the copy.
-    return np.asarray(missed[one][(missed[one] > other) | ~np.isin(other, missed)])

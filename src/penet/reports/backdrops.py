@@ -37,17 +37,13 @@ class Backdrop(NamedTuple):
         return cls(uri, corners[1:].mean(0).tolist(), size, math.atan2(across[1], across[0]))
 
 
-def on_map(raster: Raster, pixels: Floats) -> Floats:
-    assert raster.transform is not None
-    return np.asarray(pixels @ raster.transform[:, :2].T + raster.transform[:, 2])
-
-
 def of_raster(raster: Raster, to_metres: Callable[[Floats], Floats], share: float = 1) -> Backdrop:
     """`to_metres` takes (N, 2) points of the raster's CRS to the map."""
+    assert raster.transform is not None
     width, height = raster.size
     size = limited(zoomed(raster.size, min(1, math.sqrt(share * MOST_PIXELS / (width * height)))), LONGEST)
-    # GDAL picks single pixels, so four are averaged.
+    # GDAL picks single pixels, so four are averaged. Its own averaging would take in every pixel of the map.
     pixels, present = raster.read(size=limited(raster.size, 2 * max(size)))
     present = resize(present.view(np.uint8) * np.uint8(255), size) == 255
-    corners = to_metres(on_map(raster, np.array([[0, 0], [width, 0], [0, height]])))
+    corners = to_metres(np.array([[0, 0, 1], [width, 0, 1], [0, height, 1]]) @ raster.transform.T)
     return Backdrop.of(resize(pixels, size), present, corners, share)

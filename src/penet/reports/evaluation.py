@@ -10,12 +10,14 @@ from penet.core.arrays import Floats
 from penet.core.boxes import iou
 from penet.core.files import write_text
 from penet.evaluation.analysis import Analysis
+from penet.evaluation.doubts import label_doubts
 from penet.evaluation.mistakes import Kind, Mistakes, pick
 from penet.formats.tables import to_csv
 from penet.reports import pages
 from penet.reports.browser import browser_data
 
 COLUMNS = ("image", "kind", "class", "detected_as", "score", "iou", "left", "top", "right", "bottom", "label_doubt")
+MAP_COLUMNS = ("map_left", "map_top")  # where the images are tiles of a map
 MOST_IN_MATRIX = 25  # classes
 ROW_BYTES = 1000  # of a class's row in the table
 
@@ -30,8 +32,9 @@ def write_report(
 ) -> None:
     """`by_size` are the coco protocol's metrics, if it applies. Errors are those at the thresholds `least`."""
     mistakes = Mistakes.of(analysis, least)
-    doubts = mistakes.doubts()
-    write_text(folder / "errors.csv", to_csv(COLUMNS, _rows(mistakes, doubts)))
+    doubts = label_doubts(mistakes)
+    columns = COLUMNS + MAP_COLUMNS * any(image.corner for image in analysis.truth.images)
+    write_text(folder / "errors.csv", to_csv(columns, _rows(mistakes, doubts)))
     matrix = mistakes.confusion()
     classes = _classes(metrics, mistakes, matrix)
     curves = [[label, (100 * curve.precisions).round(1)] for label, curve in analysis.curves.items()]
@@ -61,6 +64,7 @@ def _rows(mistakes: Mistakes, doubts: dict[int, str]) -> Iterator[tuple[Any, ...
     xyxy = mistakes.xyxy.astype(float)
     overlaps = iou(xyxy, np.vstack([analysis.pooled.true.xyxy, np.zeros(4)])[mistakes.true])
     figures = np.column_stack([mistakes.scores.astype(float).round(4), overlaps.round(3), xyxy.round(1)]).tolist()
+    corners = [image.corner for image in analysis.truth.images]
     for index, (image, kind) in enumerate(zip(mistakes.images.tolist(), mistakes.kinds.tolist(), strict=True)):
         score, overlap, *box = figures[index]
         yield (
@@ -72,6 +76,7 @@ def _rows(mistakes: Mistakes, doubts: dict[int, str]) -> Iterator[tuple[Any, ...
             overlap if min(true[index], found[index]) >= 0 else None,
             *box,
             doubts.get(index),
+            *(np.add(box[:2], corner).round(1).tolist() if (corner := corners[image]) else ()),
         )
 
 
@@ -116,11 +121,3 @@ def _confusion(analysis: Analysis, matrix: np.ndarray, labels: list[int]) -> dic
         "rows": matrix[np.ix_([*used, -1], [*used, -1])].tolist(),
         "left_out": len(labels) - len(used),
     }
-
-
-def evaluation_report(metrics: dict[str, Any], by_size: dict[str, Any], analysis: Analysis, note: str | None) -> str:
-    import tempfile
-
-    with tempfile.TemporaryDirectory() as folder:
-        write_report(Path(folder), metrics, by_size, analysis, note)
-        return (Path(folder) / "report.html").read_text("utf-8")

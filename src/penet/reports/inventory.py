@@ -24,7 +24,7 @@ def inventory_report(inventory: Inventory, orthophoto: Path | None = None, made_
     order = sorted(range(len(found)), key=lambda index: (not found[index].flags, index in inventory.matches))
     objects = {index: _located(inventory, index) for index in order}
     missing = [_registered(inventory, mark, "missing") for mark in inventory.missing]
-    unsought = [_registered(inventory, mark, "not searched for") for mark in getattr(inventory, "unsought", [])]
+    unsought = [_registered(inventory, mark, "not searched for") for mark in inventory.unsought]
     photos = {camera: image.path for camera, image in zip(inventory.cameras, inventory.images, strict=True)}
     feet = np.reshape([one.foot for one in found], (-1, 3))
     page = MapPage(

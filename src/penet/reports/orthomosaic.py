@@ -15,12 +15,15 @@ from penet.core.boxes import Boxes, centres, sides
 from penet.core.images import resize
 from penet.core.provenance import Provenance
 from penet.core.rasters import Raster, open_raster
+from penet.geo.frames import parse_frame
+from penet.geo.maps import MapGrid
 from penet.reports import pictures
-from penet.reports.backdrops import of_raster, on_map
+from penet.reports.backdrops import of_raster
 from penet.reports.maps import MapObject, MapPage
 from penet.reports.pictures import Picture
 
 POINT_SIDE = 48  # pixels that are shown around a point
+GRID_NORTH = math.cos(math.radians(10))  # a grid's north that is so near the true one stands for it
 Move = Callable[[Floats], Floats]  # (N, 2) points of one frame to those of another
 
 
@@ -34,8 +37,9 @@ def orthomosaic_report(
 ) -> str:
     """The shapes of `objects` and `zones` are in the CRS of the first map."""
     with open_raster(maps[0]) as first:
-        crs = pyproj.CRS(first.crs) if first.crs else None
-        to_metres = _flattening(crs, on_map(first, np.divide([first.size], 2))[0])
+        crs = first.crs
+        grid = _grid(first, maps[0])
+    to_metres = _flattening(grid)
     backdrops = []
     for path in maps:
         with open_raster(path) as raster:
@@ -43,7 +47,7 @@ def orthomosaic_report(
     shapes = np.array([one.shape for one in objects], object)
     drawn = [replace(one, shape=s) for one, s in zip(objects, shapely.transform(shapes, to_metres), strict=True)]
     outlined = [(name, shapely.transform(shape, to_metres)) for name, shape in zones]
-    frame = crs.name if crs and not crs.is_engineering else None
+    frame = grid.frame.name if crs else "the map's own frame"
     page = MapPage(title, summary, frame, drawn, backdrops, made_by, zones=outlined)
     count = min(len(objects), pictures.most_pictures(page.room))
     allowance = page.room / max(1, count) - pictures.NOTES_BYTES
@@ -52,7 +56,7 @@ def orthomosaic_report(
         wanted = [index for index in range(count) if drawn[index] not in crops]
         with open_raster(path) as raster:
             own = shapely.transform(shapes[wanted], _between(crs, raster.crs))
-            crops |= {drawn[wanted[index]]: [crop] for index, crop in _crops(raster, path.name, own, allowance)}
+            crops |= {drawn[wanted[index]]: [crop] for index, crop in _crops(raster, path, own, allowance)}
     return page.render(crops)
 
 
@@ -67,30 +71,23 @@ def _through(first: Move, second: Move) -> Move:
     return lambda plan: second(first(plan))
 
 
-def _flattening(crs: pyproj.CRS | None, middle: Floats) -> Move:
-    """To metres on the ground about `middle`, with north up. It is linear, so a map's pixels stay under its objects."""
-    if crs is None or crs.geodetic_crs is None:
-        unit = crs.axis_info[0].unit_conversion_factor if crs else 1
-        return lambda plan: (plan - middle) * unit
-    step = 1e-5 if crs.is_geographic else 1
-    east, north = _between(crs, crs.geodetic_crs)(middle + step * np.array([[0, 0], [1, 0], [0, 1]])).T
-    ellipsoid = crs.get_geod()
-    assert ellipsoid
-    bearings, _, lengths = ellipsoid.inv(east[[0, 0]], north[[0, 0]], east[1:], north[1:])
-    if not np.isfinite(lengths).all():  # local coordinates under the name of a CRS
-        return lambda plan: plan - middle
-    turn = bearings[1] if abs(bearings[1]) < 10 else 0  # a grid's north that is near the true one stands for it
-    angles = np.radians(bearings - turn)
-    axes = np.column_stack([np.sin(angles), np.cos(angles)]) * lengths[:, None] / step
-    return lambda plan: (plan - middle) @ axes
-
-
-def _crops(raster: Raster, name: str, shapes: np.ndarray, allowance: float) -> Iterator[tuple[int, Picture]]:
-    """Of the shapes that lie on this map, from the top down, as its blocks are stored."""
+def _grid(raster: Raster, path: Path) -> MapGrid:
     assert raster.transform is not None
-    inverse = np.linalg.inv(raster.transform[:, :2]).T
-    corner = raster.transform[:, 2]
-    boxes = shapely.bounds(shapely.transform(shapes, lambda plan: (plan - corner) @ inverse))
+    return MapGrid(raster.size, raster.transform, parse_frame(raster.crs, str(path)))
+
+
+def _flattening(grid: MapGrid) -> Move:
+    """To metres on the ground, with north up. It is linear, so a map's pixels stay under its objects."""
+    axes = (grid.ground @ np.linalg.inv(grid.transform[:, :2])).T if grid.resolution else np.eye(2)
+    east, north = axes[1] / np.hypot(*axes[1])
+    if north > GRID_NORTH:
+        axes = axes @ np.array([[north, east], [-east, north]])
+    return lambda plan: (plan - grid.transform[:, 2]) @ axes
+
+
+def _crops(raster: Raster, path: Path, shapes: np.ndarray, allowance: float) -> Iterator[tuple[int, Picture]]:
+    """Of the shapes that lie on this map, from the top down, as its blocks are stored."""
+    boxes = shapely.bounds(_grid(raster, path).to_pixels(shapes))
     middles = centres(boxes)
     inside = np.flatnonzero(((middles >= 0) & (middles < raster.size)).all(1))
     for index in inside[np.argsort(middles[inside, 1])].tolist():
@@ -102,4 +99,4 @@ def _crops(raster: Raster, name: str, shapes: np.ndarray, allowance: float) -> I
         pixels, present = raster.read(window, finer)
         if present.any():
             box = pictures.shapes(Boxes.of(xyxy[None]), "marked", [""])
-            yield index, Picture(name, view, pictures.encoded(resize(pixels, size), allowance), box)
+            yield index, Picture(path.name, view, pictures.encoded(resize(pixels, size), allowance), box)

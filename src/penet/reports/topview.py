@@ -10,7 +10,7 @@ import numpy as np
 
 from penet.core import cache
 from penet.core.arrays import Floats, Mask, Pixels
-from penet.core.boxes import bounds, grown
+from penet.core.boxes import bounds, grown, intersection
 from penet.core.errors import UserError, require_path
 from penet.core.images import read_image, resize, size_of, zoomed
 from penet.core.parallel import threaded_map, workers
@@ -33,10 +33,13 @@ def survey_backdrops(
     photos: Mapping[Camera, Path], frame: Frame, space: Occupancy | None, feet: Floats, orthophoto: Path | None
 ) -> list[Backdrop]:
     """All is in the metres of `frame`. With no cloud, `feet` are (N, 3) points on the ground."""
+    site = grown(bounds(np.array([camera.position[:2] for camera in photos])), REACH)
     if orthophoto:
-        return [_of_orthophoto(orthophoto, frame)]
-    positions = np.array([camera.position for camera in photos])
-    near = space and space.within(grown(bounds(positions[:, :2]), REACH))
+        backdrop = _of_orthophoto(orthophoto, frame)
+        if not intersection(site, grown(np.tile(backdrop.middle, 2), math.hypot(*backdrop.size) / 2)) > 0:
+            raise UserError(f"orthophoto={orthophoto} lies far from the cameras. Check its area and its CRS.")
+        return [backdrop]
+    near = space and space.within(site)
     photos = {camera: path for camera, path in photos.items() if path.is_file()}
     ground = (near.origin, near.keys, near.masks) if near else (feet,)
     poses = (part for camera, path in photos.items() for part in (path, camera.lens, camera.position, camera.rotation))

@@ -144,7 +144,7 @@ start(async () => {
     return element("th", { class: isNumber ? "pick number" : "pick", onclick: () => sortBy(column) }, text.replaceAll("_", " "));
   }));
   byId("cameras").checked = !data.backdrops.length;
-  draw.backdrops(data.backdrops.map(([url, [x, y], [w, h], angle]) => ({ url, x, y, w, h, angle: -angle })));
+  draw.backdrops(data.backdrops.map(([url, [x, y], [w, h], angle]) => ({ url, x, y, w, h, angle })));
   const zones = data.zones.map(([text, own]) => ({ text, own: rings(own) })).filter(({ own }) => own.length);
   draw.zoneEdges(zones.flatMap(({ own }) => own));
   draw.zones(zones.flatMap(({ own }) => own));
