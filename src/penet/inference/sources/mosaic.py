@@ -43,7 +43,8 @@ def open_mosaic(name: str, path: Path, detector: Detector) -> Mosaic | None:
         closer = detector.chosen_closer or _searched(raster, detector, matching)
         windows, overlap = _layout(size, detector, closer)
     margin = CUT_MARGIN / detector.zoom / closer
-    shrink = math.ceil(sides(windows).max() / LARGEST_WINDOW)
+    unused = 1 / closer / max(1, detector.zoom)  # times the detail that the networks see
+    shrink = max(int(unused), math.ceil(sides(windows).max() / LARGEST_WINDOW))
     place = raster.transform, raster.crs
     return Mosaic(
         name, path, size, windows, overlap, margin, *place, shrink, closer == matching, closer=closer * shrink
@@ -107,7 +108,7 @@ class Mosaic(Source):
     margin: float  # pixels from a window's edge within which a box counts as cut
     transform: Floats | None  # (2, 3): from pixel-edge coordinates to the map's
     crs: str | None
-    shrink: int = 1  # windows that would not fit in memory are read so many times smaller. `closer` is for those
+    shrink: int = 1  # to save memory, windows are read so many times smaller. `closer` is for what is read
     is_matched: bool = False  # whether the scale is that of its ground resolution
 
     def count(self) -> int:
