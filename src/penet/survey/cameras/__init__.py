@@ -7,6 +7,7 @@ import numpy as np
 
 from penet.core.errors import UserError, repeats, require_path, some
 from penet.core.files import visible_files
+from penet.core.images import SUFFIXES
 from penet.survey.cameras import colmap, contextcapture, metashape, odm, opensfm, opf, pix4d
 from penet.survey.cameras.project import Project
 
@@ -19,7 +20,10 @@ def _vendor(path: Path) -> ModuleType | None:
 
 
 def find_calibrations(path: Path) -> list[Path]:
-    """The file that lists the photos' poses: `path` itself, or the only one below it. Or one for each ODM submodel."""
+    """The file that lists the photos' poses: `path` itself, or the only one below it. Or one for each ODM submodel.
+
+    None for a folder that has only photos.
+    """
     require_path(path, "cameras")
     if _vendor(path):
         return [path]
@@ -28,11 +32,11 @@ def find_calibrations(path: Path) -> list[Path]:
     found = _calibrations(beside) or _calibrations(visible_files(path, _SUFFIXES))
     if len({odm.whole_of(file) or file for file in found}) > 1:
         raise UserError(f"cameras={path} holds several projects: {some(list(map(str, found)))}. Name one of them.")
-    if not found:
+    if not found and not (path.is_dir() and visible_files(path, SUFFIXES)):
         raise UserError(
             f"cameras={path} holds no cameras that penet reads. Give Pix4Dmapper's params folder, a project.opf, "
-            "a Metashape .xml or .psx, a reconstruction.json, WebODM's download, a COLMAP model or "
-            "a BlocksExchange .xml."
+            "a Metashape .xml or .psx, a reconstruction.json, WebODM's download, a COLMAP model, "
+            "a BlocksExchange .xml or a folder of geotagged photos."
         )
     return found
 
@@ -52,7 +56,11 @@ def _calibrations(files: list[Path]) -> list[Path]:
 
 
 def read_project(path: Path) -> Project:
-    first, *others = map(_read, find_calibrations(path))
+    if not (files := find_calibrations(path)):
+        from penet.survey.posing import folder  # it needs this package's other modules
+
+        return folder.read(path)
+    first, *others = map(_read, files)
     return odm.merged([first, *others]) if others else first
 
 

@@ -1,4 +1,4 @@
-"""COLMAP sparse models, as text or binary. They have no CRS."""
+"""COLMAP sparse models, as text or binary. They have no CRS, unless a `crs.prj` lies beside them."""
 
 import struct
 from collections.abc import Sequence
@@ -8,11 +8,15 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from penet.core.arrays import Floats
 from penet.core.errors import reading
+from penet.core.files import write_text
+from penet.geo.frames import Frame, parse_frame
 from penet.survey.cameras.camera import Camera, Lens
 from penet.survey.cameras.project import Project
 from penet.survey.cameras.rows import at_line, numbered_lines
 
+CRS_FILE = "crs.prj"
 _PARAMETERS = {
     "SIMPLE_PINHOLE": "f cx cy",
     "PINHOLE": "f fy cx cy",
@@ -32,9 +36,39 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path) -> Project:
+    file = path.with_name(CRS_FILE)
+    with reading(file, "a CRS"):
+        frame = parse_frame(file.read_text("utf-8-sig") if file.is_file() else None, file)
     if path.suffix == ".bin":
-        return Project(_binary_images(path, _binary_lenses(path.with_stem("cameras"))))
-    return Project(_text_images(path, _text_lenses(path.with_stem("cameras"))))
+        return Project(_binary_images(path, _binary_lenses(path.with_stem("cameras"))), frame)
+    return Project(_text_images(path, _text_lenses(path.with_stem("cameras"))), frame)
+
+
+def write(folder: Path, cameras: list[Camera], ties: Floats, frame: Frame) -> None:
+    """A text model, from metres to the unit of the CRS. It has no place for a guess, so those cameras are left out."""
+    if not (cameras := [camera for camera in cameras if not camera.guess]):
+        return
+    unit = frame.as_declared().scales[0]
+    lenses = {lens: number for number, lens in enumerate(dict.fromkeys(camera.lens for camera in cameras), 1)}
+    images = []
+    for number, camera in enumerate(cameras, 1):
+        rotation = Rotation.from_matrix(camera.rotation)
+        pose = *rotation.as_quat(scalar_first=True), *rotation.apply(-camera.position / unit)
+        images.append(_line(number, *pose, lenses[camera.lens], camera.photo) + "\n")  # and no observations
+    models = []
+    for lens, number in lenses.items():
+        k1, k2, k3 = lens.radial
+        values = *lens.focal, *lens.centre, k1, k2, *lens.tangential, *((k3, 0, 0, 0) if k3 else ())
+        models.append(_line(number, "FULL_OPENCV" if k3 else "OPENCV", *lens.size, *values))
+    points = [_line(number, *tie, 128, 128, 128, 0) for number, tie in enumerate((ties / unit).round(3).tolist(), 1)]
+    for name, lines in {"cameras": models, "images": images, "points3D": points}.items():
+        write_text(folder / f"{name}.txt", "".join(lines))
+    if frame.crs:
+        write_text(folder / CRS_FILE, frame.crs.to_wkt())
+
+
+def _line(*values: object) -> str:
+    return " ".join(map(str, values)) + "\n"
 
 
 def _parameter_names(model: str) -> list[str]:

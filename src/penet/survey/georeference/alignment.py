@@ -1,40 +1,29 @@
-"""Checking the cameras' heights against the cloud's, by the photos.
-
-Where both agree, a point of the cloud looks alike in two photos. If it looks far more alike once the cameras are
-raised or lowered, their height datums differ, whether or not the files say so.
-"""
+"""Bringing the cameras onto the cloud where the photos show clearly how, and refusing where they show only a misfit."""
 
 import json
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from penet.core import cache
-from penet.core.arrays import Floats, Mask
+from penet.core.arrays import Floats
 from penet.core.errors import UserError
-from penet.core.images import read_image, resize, zoomed
-from penet.core.parallel import workers
 from penet.survey.cameras.camera import Camera
 from penet.survey.cameras.photos import Matched
-from penet.survey.clouds.occupancy import VOXEL, Occupancy
 from penet.survey.clouds.scan import Scan
+from penet.survey.georeference.likeness import Likeness
+from penet.survey.georeference.misfit import Misfit, measure
+from penet.survey.georeference.moves import Move
 from penet.survey.georeference.reconcile import Reconciled
 from penet.survey.georeference.settings import Georeference
 
-PAIRS, POINTS, LEAST_POINTS = 4, 2500, 120
-PARALLAX = 0.25  # radians between the two rays to a point
-USUAL_HEIGHT = 50.0  # metres, assumed for a camera that seems to be under the ground
-NEAR, FAR = np.arange(-3, 3.1, 0.25), np.arange(-120, 120.1, 1.0)  # a geoid is within 107 m of the ellipsoid
-LEAST_OFFSET = 1.0  # metres; grass and a cloud's own fuzz account for less
-BLANK = 0.2  # grey levels of detail
-ALIKE, CLEARLY = 0.3, 0.08  # a correlation that is no accident, and a difference between two that is none
 LEAST_BEND = 0.002  # of a photo's long side: less distortion moves no box by much
-_Plan = tuple[tuple[int, int], Floats, float]  # two cameras, points that they may share, and how far off those are
+MATTERS = 0.5  # metres of a misfit that is refused if it cannot be corrected
+STATED = 1.5  # metres by which a stated height offset is improved on; beyond that, the user's word stands
+TAKE_OFF = 3.0  # metres by which a take-off height may miss the cloud's ground
+_REMEDY = "Compare a landmark in both, and set camera_offset= to the metres east,north,up to add to the cameras."
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,44 +33,49 @@ class Aligned:
     notes: list[str]
 
 
-def align(matched: Matched, scan: Scan, site: Reconciled, settings: Georeference) -> Aligned:
-    """The cameras, brought onto the cloud."""
-    return Aligned(aligned(matched, scan, settings.height_offset, site.doubt), site.ties, [])
+def align(matched: Matched, scan: Scan, site: Reconciled, settings: Georeference, exact: bool = False) -> Aligned:
+    """The cameras, turned as the photos show and moved onto the cloud. If `exact`, they may not rest on GPS alone."""
+    is_stated = settings.camera_offset is not None
+    if all(camera.guess for camera in matched.cameras) and not is_stated and settings.height_offset is None:
+        return by_take_off(matched.cameras, scan.space.level_near)
+    cameras, misfit = _examine(matched, scan, site, is_stated)
+    if site.doubt:
+        raise height_error(site.doubt, misfit.move.shift[2] if misfit and misfit.size else None)
+    if misfit is None:
+        return Aligned(cameras, site.ties, [])
+    east, north, up = misfit.move.shift
+    figure = f"{east:+.2f} m east, {north:+.2f} m north and {up:+.2f} m up"
+    if settings.height_offset is not None and abs(up) > STATED:
+        return Aligned(cameras, site.ties, [f"height_offset= was kept, though the photos ask for a further {figure}."])
+    notes = []
+    if not misfit.is_plan_clear:
+        if misfit.is_plan_off and misfit.size > MATTERS:
+            raise UserError(
+                f"The cameras are about {misfit.size:.1f} m off the cloud, and the site has too little shape to say "
+                f"which way. A rough guess moves them {figure}. {_REMEDY}"
+            )
+        if exact and site.accuracy > MATTERS:
+            height = f" The cameras seem to need {up:+.2f} m in height." if misfit.is_height_clear else ""
+            raise UserError(
+                f"The photos' GPS is good to about {site.accuracy:.1f} m, and the cloud has too little shape or colour "
+                f"to fit them to.{height} {_REMEDY}"
+            )
+        if misfit.size > MATTERS and not site.photos and settings.height_offset is None:
+            doubt = "The cameras and the cloud seem to have different height datums, and cannot be compared in plan."
+            raise height_error(doubt, up)
+        notes.append("The photos could not show whether the cameras and the cloud agree in plan.")
+        if not site.photos:
+            return Aligned(cameras, site.ties, notes)
+    if not misfit.size:
+        return Aligned(cameras, site.ties, notes)
+    moved = misfit.cameras or [misfit.move.camera(camera) for camera in cameras]
+    note = f"The cameras were moved {figure} to fit the cloud{_besides(misfit)}. camera_offset=0,0,0 prevents that."
+    return Aligned(moved, misfit.move(site.ties), [note, *notes])
 
 
-def aligned(matched: Matched, scan: Scan, height_offset: float | None, doubt: str | None = None) -> list[Camera]:
-    """The cameras, turned as the photos show, once those have shown nothing against their heights."""
-    shown = [matched.otherwise.get(index, camera) for index, camera in enumerate(matched.cameras)]
-
-    photos = [matched.folder / camera.photo for camera in shown]
-    present = [index for index, photo in enumerate(photos) if photo.is_file()]
-
-    is_bent = any(lens.bend > LEAST_BEND for lens in {camera.lens for camera in shown})
-
-    def compare() -> bytes:
-        among = [index for index in present if index in matched.otherwise] or present
-        alignment = Alignment(matched.cameras, matched.folder, scan.space, among, present)
-        turned = bool(matched.otherwise) and alignment.prefers(shown, matched.cameras)
-        cameras = shown if turned else matched.cameras
-        offset = alignment.offset(cameras)
-        straight = [replace(camera, lens=camera.lens.pinhole()) for camera in cameras]
-        is_named = any("undistort" in part.lower() for part in photos[0].absolute().parts[-3:-1])
-        is_straight = is_bent and (
-            not alignment.prefers(cameras, straight) if is_named else alignment.prefers(straight, cameras)
-        )
-        return json.dumps([turned, offset, is_straight]).encode()
-
-    key = cache.key("alignment", scan.key, digest(shown), *(photos[index] for index in present))
-    turned, offset, is_straight = json.loads(cache.remember(key, compare))
-    if is_straight:
-        raise UserError(
-            f"The photos in {matched.folder} seem to be undistorted copies, but the cameras describe the lens with its "
-            "distortion. Give the original photos, or the cameras of these copies."
-        )
-    if doubt or (offset and height_offset is None):
-        other = "" if is_bent else ", unless these cameras are of undistorted copies and the photos are not"
-        raise height_error(doubt or f"The cameras and the cloud seem to have different height datums{other}.", offset)
-    return shown if turned else matched.cameras
+def _besides(misfit: Misfit) -> str:
+    turn, growth = np.degrees(np.linalg.norm(misfit.move.values[3:6])), misfit.move.values[6]
+    return f", turned by {turn:.2f} degrees and scaled by {growth:+.2%}" if turn or growth else ""
 
 
 def height_error(doubt: str, offset: float | None = None) -> UserError:
@@ -94,89 +88,78 @@ def height_error(doubt: str, offset: float | None = None) -> UserError:
 
 def digest(cameras: list[Camera]) -> str:
     shutters = [array for camera in cameras if camera.shutter for array in vars(camera.shutter).values()]
-    poses = np.array([(*camera.rotation, camera.position) for camera in cameras])
-    return cache.key(poses, [camera.lens for camera in cameras], *shutters)
+    return cache.key(_poses(cameras), [camera.lens for camera in cameras], *shutters)
 
 
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    indices: tuple[int, int]
-    details: list[Floats]  # each photo's grey values less their local mean, at about a voxel a pixel
-    points: Floats
-
-    def likeness(self, cameras: Sequence[Camera], offset: float) -> float:
-        samples = []
-        for index, detail in zip(self.indices, self.details, strict=True):
-            camera = cameras[index]
-            pixels = camera.project(self.points - (0, 0, offset))[0] * detail.shape[::-1] / camera.lens.size - 0.5
-            spots = np.nan_to_num(pixels, nan=-9).astype(np.float32)[None]
-            samples.append(cv2.remap(detail, spots, None, cv2.INTER_LINEAR, borderValue=np.nan)[0])
-        a, b = np.array(samples)[:, np.isfinite(samples).all(0)]
-        return float(a @ b / np.sqrt((a @ a) * (b @ b) + 1)) if len(a) >= LEAST_POINTS else 0
+def _poses(cameras: list[Camera]) -> Floats:
+    return np.array([(*camera.rotation, camera.position) for camera in cameras])
 
 
-class Alignment:
-    def __init__(
-        self, cameras: list[Camera], folder: Path, space: Occupancy, among: Sequence[int], present: Sequence[int]
-    ) -> None:
-        """Compare a few of the photos `among` with a neighbour each. Only those that are `present` can be read."""
-        positions, axes = np.array([c.position for c in cameras]), np.array([c.rotation[2] for c in cameras])
-        readable = np.isin(np.arange(len(cameras)), present)
-        tried = np.random.default_rng(0).permutation(among).tolist()[: 6 * PAIRS]
-        plans = islice(filter(None, (_plan(index, positions, axes, readable, space) for index in tried)), PAIRS)
+def _examine(matched: Matched, scan: Scan, site: Reconciled, is_stated: bool) -> tuple[list[Camera], Misfit | None]:
+    """The cameras as the photos are turned, and their misfit: None if it `is_stated`, or there are no photos."""
+    shown = [matched.otherwise.get(index, camera) for index, camera in enumerate(matched.cameras)]
+    photos = {index: matched.folder / camera.photo for index, camera in enumerate(shown) if not camera.guess}
+    photos = {index: photo for index, photo in photos.items() if photo.is_file()}
+    if not photos:
+        return matched.cameras, None
 
-        def decode(plan: _Plan) -> _Pair:
-            indices, points, reach = plan
-            return _Pair(indices, [_detail(cameras[index], folder, reach) for index in indices], points)
+    def examined() -> bytes:
+        among = [index for index in photos if index in matched.otherwise] or list(photos)
+        likeness = Likeness(matched.cameras, matched.folder, scan.space, among, list(photos))
+        is_turned = bool(matched.otherwise) and not site.photos and likeness.prefers(shown, matched.cameras)
+        cameras = shown if is_turned else matched.cameras
+        if not site.photos:
+            _check_distortion(likeness, cameras, matched.folder, next(iter(photos.values())))
+        if is_stated:
+            return json.dumps([is_turned, None]).encode()
+        found = measure(cameras, matched.folder, site, scan.space, likeness.offset(cameras))
+        fields = vars(found) | {"move": vars(found.move), "cameras": found.cameras and _poses(found.cameras)}
+        return json.dumps([is_turned, fields], default=lambda array: array.tolist()).encode()
 
-        with ThreadPoolExecutor(workers()) as pool:
-            self._pairs = [pair for pair in pool.map(decode, plans) if min(d.std() for d in pair.details) > BLANK]
-
-    def likeness(self, cameras: Sequence[Camera], offsets: Floats) -> Floats:
-        """For each height added to the cameras. Blank or unrelated photos give 0."""
-        table = [[pair.likeness(cameras, offset) for pair in self._pairs] or [0] for offset in offsets.tolist()]
-        return np.asarray(np.mean(table, axis=1))
-
-    def prefers(self, cameras: Sequence[Camera], others: Sequence[Camera]) -> bool:
-        """Whether the photos clearly fit `cameras` better."""
-        own, theirs = (self.likeness(flight, NEAR[::4]).max() for flight in (cameras, others))
-        return bool(own > theirs + CLEARLY)
-
-    def offset(self, cameras: Sequence[Camera]) -> float | None:
-        """The metres that the cameras clearly lack. 0 if they agree with the cloud, None if the photos do not tell."""
-        offsets, scores = NEAR, self.likeness(cameras, NEAR)
-        level = scores[np.abs(NEAR) < LEAST_OFFSET / 2].max()
-        if scores.max() < 1.3 * ALIKE or scores.argmax() in (0, len(NEAR) - 1):
-            offsets = FAR[self.likeness(cameras, FAR).argmax()] + NEAR / 2.5
-            scores = self.likeness(cameras, offsets)
-        best = float(offsets[scores.argmax()])
-        if scores.max() < ALIKE:
-            return None
-        return best if abs(best) >= LEAST_OFFSET and scores.max() - level > CLEARLY else 0
+    key = cache.key("alignment", scan.key, digest(shown), is_stated, site.ties, *photos.values())
+    is_turned, fields = json.loads(cache.remember(key, examined))
+    cameras = shown if is_turned else matched.cameras
+    if fields is None:
+        return cameras, None
+    move = Move(*map(np.array, fields["move"].values()))
+    own = fields["cameras"] and [
+        replace(camera, rotation=pose[:3], position=pose[3])
+        for camera, pose in zip(cameras, np.array(fields["cameras"]), strict=True)
+    ]
+    return cameras, Misfit(**fields | {"move": move, "cameras": own})
 
 
-def _plan(index: int, positions: Floats, axes: Floats, readable: Mask, space: Occupancy) -> _Plan | None:
-    """With the camera that looks the same way from about the best distance."""
-    position, axis = positions[index], axes[index] / np.linalg.norm(axes[index])
-    below = space.within(np.r_[position[:2] - 100, position[:2] + 100]).surface(200)
-    if not len(below) or axis[2] > -0.3:
-        return None
-    height = position[2] - np.median(below[:, 2])
-    reach = (height if height > 2 else USUAL_HEIGHT) / -axis[2]
-    lines = position + reach * axis - positions
-    lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-9
-    aim = (lines * axes).sum(1) / np.linalg.norm(axes, axis=1)
-    parallax = np.arccos((lines @ axis).clip(-1, 1))
-    costs = np.where(readable & (aim > 0.8) & (parallax > PARALLAX / 4), np.abs(parallax - PARALLAX) + 1 - aim, np.inf)
-    middle = position[:2] + reach * axis[:2]
-    points = space.within(np.r_[middle - max(0.8 * reach, 20), middle + max(0.8 * reach, 20)]).surface(POINTS)
-    if costs.min() > 2 * PARALLAX or len(points) < LEAST_POINTS:
-        return None
-    return (index, int(costs.argmin())), points, reach
+def _check_distortion(likeness: Likeness, cameras: list[Camera], folder: Path, photo: Path) -> None:
+    if all(lens.bend <= LEAST_BEND for lens in {camera.lens for camera in cameras}):
+        return
+    straight = [replace(camera, lens=camera.lens.pinhole()) for camera in cameras]
+    is_named = any("undistort" in part.lower() for part in photo.absolute().parts[-3:-1])
+    if not likeness.prefers(cameras, straight) if is_named else likeness.prefers(straight, cameras):
+        raise UserError(
+            f"The photos in {folder} seem to be undistorted copies, but the cameras describe the lens with its "
+            "distortion. Give the original photos, or the cameras of these copies."
+        )
 
 
-def _detail(camera: Camera, folder: Path, reach: float) -> Floats:
-    zoom = np.clip(reach / camera.lens.focal[0] / VOXEL, 200 / max(camera.lens.size), 1000 / max(camera.lens.size))
-    size = zoomed(camera.lens.size, min(1, float(zoom)))
-    grey = resize(read_image(folder / camera.photo, size), size).mean(2, dtype=np.float32)
-    return np.asarray(cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 5))
+def by_take_off(cameras: list[Camera], level_at: Callable[[Floats], float]) -> Aligned:
+    """With tags alone, all that ties GPS heights to the ground's is that the flight began on it."""
+    none = np.zeros((0, 3))
+    starts = [camera.position[2] - camera.above_take_off for camera in cameras if camera.above_take_off is not None]
+    if not starts:
+        return Aligned(cameras, none, ["The photos' GPS heights were taken to be on the ground's datum."])
+    levels = [level_at(camera.position[:2]) for camera in cameras[:: 1 + len(cameras) // 30]]
+    start = float(np.median(starts))
+    if min(levels) - TAKE_OFF < start < max(levels) + TAKE_OFF:
+        return Aligned(cameras, none, [])
+    rise = np.array([0, 0, levels[0] - start])
+    moved = []
+    for camera in cameras:
+        guess = camera.guess and camera.guess._replace(
+            height=float(np.hypot(max(camera.guess.height, 1), np.std(levels)))
+        )
+        moved.append(replace(camera, position=camera.position + rise, guess=guess))
+    note = (
+        f"The cameras were moved {rise[2]:+.1f} m up, so that they took off from the ground under the first "
+        "photo. If they did not, set height_offset=."
+    )
+    return Aligned(moved, none, [note])

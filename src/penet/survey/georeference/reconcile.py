@@ -68,10 +68,11 @@ def _placed(
     cameras = project.cameras
     metres = frame.in_metres()
     check_datums(cameras[0].position, own, metres, settings.datum_shift, "The cameras are")
-    if (offset := settings.height_offset) is None:
+    if settings.height_offset is None and settings.camera_offset is None:
         lift, doubt = _between_heights(own.heights, metres, convert(cameras[0].position[None], own, metres)[0])
     else:
-        lift, doubt = lambda points: np.add(points, (0, 0, offset)), None
+        offset = np.add(settings.camera_offset or 0, (0, 0, settings.height_offset or 0))
+        lift, doubt = lambda points: points + offset, None
 
     def place(points: Floats) -> Floats:
         return lift(convert(points, own, metres))
