@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penet.survey.clouds.occupancy import Occupancy, Sight, fixed_point
 from penet.survey.isolation import auto, ground, paper
-from penet.survey.isolation.sites import NotFound, Site, within
+from penet.survey.isolation.sites import MARGIN, Flat, NotFound, Site, within
 from penet.survey.labelling.finding import search_area
 from penet.survey.labelling.marks import Mark
 from penet.survey.labelling.views import View, label_photo
@@ -24,7 +24,10 @@ def floor(rng, count=15000):
 
 def extent(parts, shape, **more):
     area = shape.buffer(5) if isinstance(shape, shapely.Point) else shape
-    kept = auto.isolate(Site(np.vstack(parts), shape, area, **more)).points
+    points = np.vstack(parts)
+    voxels = space_of(points).points()
+    near = points[within(area.buffer(MARGIN), points)]
+    kept = auto.isolate(Site(near, shape, area, beyond=lambda wide: voxels[within(wide, voxels)], **more)).points
     return [kept.min(0), kept.max(0)]
 
 
@@ -42,6 +45,54 @@ def test_a_pole_keeps_its_boom_and_foot_and_loses_wire_bush_and_noise(density):
     points = np.vstack(parts)
     points[:, 2] += 0.1 * points[:, 0]
     np.testing.assert_allclose(extent([points], shapely.Point(0.4, -0.3)), [[-0.15, -0.15, 0], [0.15, 3, 9]], atol=0.3)
+
+
+def rod(rng, start, end, radius, per_metre):
+    count = int(per_metre * np.linalg.norm(np.subtract(end, start)))
+    return np.linspace(start, end, count) + rng.uniform(-radius, radius, (count, 3))
+
+
+@settings(max_examples=12)
+@given(st.floats(0, 2 * np.pi), st.floats(5.5, 11))
+def test_a_signal_arm_is_kept_beyond_the_radius_and_a_wire_is_not(bearing, reach):
+    rng = np.random.default_rng(1)
+    root = np.array([0, 0, 6])
+    tip = root + reach * np.array([np.cos(bearing), np.sin(bearing), 0])
+    pole = [
+        rod(rng, (0, 0, 0), (0, 0, 8), 0.1, 40),
+        rod(rng, root, tip, 0.06, 25),
+        rod(rng, tip, tip - (0, 0, 1), 0.1, 40),
+    ]
+    wires = [rod(rng, root + (0, 0, 1), (far * -tip[1], far * tip[0], 7), 0.01, 10) for far in (4, -0.8)]  # noqa: RUF005
+    found = extent([floor(rng), *pole, *wires], shapely.Point(0.2, 0))
+    np.testing.assert_allclose(found, [np.vstack(pole).min(0), np.vstack(pole).max(0)], atol=0.45)
+
+
+@pytest.mark.parametrize(("half", "height"), [(3, 3), (6, 4), (9, 3)])
+def test_a_point_on_a_roof_gives_the_whole_roof(half, height):
+    rng = np.random.default_rng(2)
+    terrain = block(rng, 50000, (-16, -16, -0.02), (16, 16, 0.02))
+    roof = (np.abs(terrain[:, :2]) < (half, 0.85 * half)).all(1)
+    terrain[roof, 2] += height
+    corner = np.array([half, 0.85 * half, 0])
+    found = extent([terrain], shapely.Point(0.5, 0))
+    np.testing.assert_allclose(found, [-corner, corner + (0, 0, height)], atol=0.3)  # noqa: RUF005
+
+
+def test_a_point_on_a_trunk_gives_the_tree():
+    rng = np.random.default_rng(3)
+    parts = [floor(rng), rod(rng, (0, 0, 0), (0, 0, 4), 0.15, 60), block(rng, 6000, (-2, -2, 4), (2, 2, 8))]
+    np.testing.assert_allclose(extent(parts, shapely.Point(0, 0)), [[-2, -2, 0], [2, 2, 8]], atol=0.25)
+
+
+@pytest.mark.parametrize(
+    "over", [((-7, -7, 4), (3, 3, 6)), ((-7, 0, 6), (7, 0.02, 6.02)), ((0, 0, 0.3), (0.1, 0.1, 0.45))]
+)
+def test_a_crown_a_wire_or_a_tuft_does_not_become_a_manhole(over):
+    rng = np.random.default_rng(4)
+    count = int(60 * np.prod(np.ptp(over, axis=0).clip(min=0.4)))
+    with pytest.raises(Flat):
+        extent([floor(rng), block(rng, count, *over)], shapely.box(-0.5, -0.5, 0.5, 0.5))
 
 
 def test_a_pole_at_the_edge_of_a_terrace_stands_on_the_terrace():

@@ -50,6 +50,15 @@ def test_labels_among_trees_and_sagging_wires(penet, tmp_path):
     assert any("touches vegetation" in row["reasons"] for row in objects_table(made).values())
 
 
+def test_lamps_and_signal_masts_keep_their_arms(penet, tmp_path):
+    words = ["length=90", "step=30", "width=240", "lamps=true", "seed=2"]
+    survey = penet("simulate", *words, out=tmp_path / "s")
+    files = {"cameras": "params", "cloud": "cloud.laz", "objects": "objects.geojson", "images": "images"}
+    made = penet("labels", *(f"{key}={survey / name}" for key, name in files.items()), out=tmp_path / "out")
+    assert mean_ious(survey, made)["pole"] > 0.88
+    assert max(float(row["length"]) for row in objects_table(made).values() if row["class"] == "pole") > 6
+
+
 def test_each_label_has_its_shares_and_they_follow_the_rendered_photos(survey, labelled):
     truth, made = (
         {(i.name, id_): s for i in coco.read(path).images for id_, s in zip(i.objects, i.shares, strict=True)}

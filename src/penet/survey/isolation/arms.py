@@ -18,6 +18,7 @@ CLEAR = 0.8  # metres of air around it
 CLUTTER = 0.3  # of its own points, that others may have in that air
 OPEN = 0.7  # of its outer half that has air on both sides
 SHORT = 4  # rings
+BARE = 6  # rings; a longer arm that holds neither a lamp nor a wire is twice as stout
 
 
 class Member:
@@ -44,9 +45,10 @@ class Member:
     def line(self) -> Ints:
         return self._near[self._on_line]
 
-    @property
-    def is_wire(self) -> bool:
-        return bool((self._gains == FREE).sum() * CELL > UNLOADED)
+    def is_wire(self, density: float) -> bool:
+        """Of one that is no arm. A scan may lose a wire after a few metres."""
+        free = int((self._gains == FREE).sum())
+        return free * CELL > UNLOADED or (min(free, self._length) > BARE and not self._is_stout(self._length, density))
 
     def plane(self, length: int) -> Ints:
         """What lies above and below its first rings, such as its struts."""
@@ -66,12 +68,12 @@ class Member:
         """In rings; 0 if it is no arm. The mast has `density` points a metre."""
         length = self._length
         outer = slice(length // 2, length)
-        if length < 2 or _metres(length) > reach - 1.5 or self._is_clear[outer].mean() < 0.5:
-            return 0
-        if (self._gains[outer] == FREE).mean() < OPEN:
+        if length < 2 or _metres(length) > reach - 1.5:
             return 0
         if _metres(length) > UNLOADED:
             return self._loaded_length()
+        if self._is_clear[outer].mean() < 0.5 or (self._gains[outer] == FREE).mean() < OPEN:
+            return 0
         tip = slice(max(0, length - 3), length + 2)
         is_open = length > SHORT or self._is_clear[:length].all()
         ends_in_air = self._clutter[tip].sum() <= CLUTTER * self._own[tip].sum()
@@ -82,22 +84,34 @@ class Member:
         length = int(np.r_[self._is_clear[: self._length] & (self._gains[: self._length] == FREE), False].argmin())
         return length >= SHORT and self._is_stout(length, density)
 
+    def is_like_boom(self, density: float, reach: float) -> bool:
+        """Of a wire: whether it ends within reach, and is nearly as stout as the mast."""
+        length = self._length
+        ends = UNLOADED < _metres(length) < reach - 1.5 and self._is_clear[:length].mean() >= OPEN
+        return bool(ends and self._own[:length].mean() > 3 * THINNEST * CELL * density)
+
     def _is_stout(self, length: int, density: float) -> bool:
         """Against the mast, and against whatever goes on beyond these rings."""
         further = self._own[length:-2][(self._gains[length:] == FREE) & (self._own[length:-2] > 0)][:12]
         least = 2 * further.mean() if len(further) >= 4 else 0
-        return bool(self._own[:length].mean() >= max(THINNEST * CELL * density, least))
+        own = self._own[:length]
+        has_lamp = own[-3:].max() >= max(1.5 * np.median(own), np.median(own) + 2)
+        holds_wire = self._counts(self._wire & ~self._in_plane & (np.abs(self._above) < CLEAR))[
+            length - 2 : length + 2
+        ].any()
+        share = THINNEST if length <= BARE or has_lamp or holds_wire else 2 * THINNEST
+        return bool(own.mean() >= max(share * CELL * density, least))
 
     def _loaded_length(self) -> int:
-        """To its last load, and on from there while it is as stout as before."""
-        for ring in range(self._length, self._length // 2 - 1, -1):
-            is_clear = self._clutter[ring : ring + 3].sum() <= CLUTTER * self._own[ring : ring + 3].sum()
-            if (
-                is_clear
-                and self._is_clear[ring]
-                and _height(self._above[self._in_plane & (self._rings == ring)]) > LOAD
-            ):
-                stout = self._own[ring + 1 : self._length] >= 0.5 * np.median(self._own[: self._length])
+        """To its last load that hangs in the open, and on from there while it is as stout as before."""
+        for ring in range(self._length, BARE, -1):
+            outer = slice(ring // 2, ring + 3)
+            is_open = (
+                self._is_clear[outer].mean() >= OPEN and self._clutter[outer].sum() <= CLUTTER * self._own[outer].sum()
+            )
+            if is_open and self._is_clear[ring] and _height(self._above[self._in_plane & (self._rings == ring)]) > LOAD:
+                stout = self._own[ring + 1 : self._length] >= 0.5 * np.median(self._own[: ring + 1])
+                stout &= self._is_clear[ring + 1 : self._length]
                 return ring + 1 + int(np.r_[stout, False].argmin())
         return 0
 

@@ -42,15 +42,18 @@ def pole_of(raised: Raised, site: Site, core: Mask, found: Mask, wire: Mask) -> 
         if length := member.arm_length(density, site.reach):
             arms[member.arm(length)] = True
             planes[member.plane(length)] = True
-        elif member.is_wire:
+        elif member.is_wire(density):
             strung[member.line] = True
-        elif member.starts_as_arm(density):
+            stubs += [member.line] * member.is_like_boom(density, site.reach)
+        elif member.starts_as_arm(density) and local[member.line, 2].mean() > mast.height / 2:
             stubs.append(member.line)
     found = found & ~(strung[own] & (away > 2 * SHAFT))
     frame = shaft | arms[own] | (found & planes[own])
     fittings = _fittings(raised, site, found & ~frame, frame, ~found & ~frame & ~wire[own] & ~strung[own])
     doubts = {
-        "may have an arm that runs into vegetation": 0.7 if any(planes[stub].mean() < 0.5 for stub in stubs) else 1,
+        "may lack an arm that is hard to tell from twigs or wires": 0.7
+        if any(planes[stub].mean() < 0.5 for stub in stubs)
+        else 1,
         "has a part that is no clear arm": 0.75 if away[fittings].max(initial=0) > FITTING else 1,
     }
     beyond = local[len(raised) :][arms[len(raised) :]] @ mast.shear + mast.foot

@@ -34,13 +34,17 @@ def structure(raised: Raised, site: Site, core: Mask, is_pole: bool = False) -> 
     outside = ~within(site.area.buffer(MARGIN / 4), thin)
     lines, course = wires.find_wires(thin, outside, tube, above=float(raised.points[core, 2].max()) - top / 2)
     wire = wires.on_wires(raised.points, lines, tube)
-    core = core & ~(wire & (raised.heights > raised.heights[core & ~wire].max(initial=top * wire[core].all()) + link))
+    # A wire may pass over a mast. It is the top only of one that is scanned with wide gaps.
+    levels = np.sort(raised.heights[core & ~wire])
+    if len(levels) > 1:
+        core = core & (raised.heights <= levels[-1] + max(link, 5 * np.diff(levels).max()))
     wire &= ~core
 
     dense = np.zeros(len(raised), bool)
     dense[~wire] = bulky(raised.points[~wire], max(FINEST_CELL, 0.5 * link))
     clearance = _clearance(raised.points, dense, link)
     core = core & (raised.heights <= _top(raised.heights[core], clearance[core] > raised.link, 2 * link))
+    is_top_hidden = clearance[core][raised.heights[core].argmax()] < raised.link
     touched = _share_of_height(raised.heights, core & (clearance < raised.link), core)
     free = core | wire | (clearance > FRINGE * raised.link)
     free[free] = _connected(raised[free], core[free], clearance[free], link, site, course)
@@ -59,7 +63,7 @@ def structure(raised: Raised, site: Site, core: Mask, is_pole: bool = False) -> 
     tips = [pole.beyond, wires.attachments(found.points, lines, tube + link / 2)]
     if not pole.is_well_scanned:
         tips.append(wires.attachments(head, lines, ARM, tube + link / 2))
-    doubts = pole.doubts | {"touches vegetation": 1 - 0.5 * touched if touched > 0.1 else 1}
+    doubts = pole.doubts | {"touches vegetation": min(1 - 0.4 * touched * (touched > 0.1), 0.7 if is_top_hidden else 1)}
     return finished(found, doubts, np.vstack(tips))
 
 

@@ -12,7 +12,7 @@ from penet.survey.labelling.finding import Finding
 from penet.survey.labelling.marks import Mark
 
 CHECK = 0.8  # objects that score less are worth a look
-ENOUGH_POINTS = 80
+ENOUGH_POINTS = 60
 LEAST_CLASS = 4  # objects, for a class to have a usual size
 USUAL = 1.35  # the ratio to that size which is always accepted; more in a class whose sizes vary
 RARE = 0.08  # of a class; a size that more of it share is a kind of its own
