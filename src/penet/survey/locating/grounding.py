@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from penet.survey.cameras.photos import Matched
-from penet.survey.georeference.alignment import Aligned, align, height_error
+from penet.survey.georeference.alignment import Aligned, align, by_take_off, height_error
 from penet.survey.georeference.reconcile import Reconciled
 from penet.survey.georeference.settings import Georeference
 from penet.survey.locating import surfaces
@@ -43,6 +43,8 @@ def _onto(model: Surface, fit: Aligned) -> Aligned:
             return Aligned(
                 cameras, fit.ties + rise, [f"The cameras were moved {rise[2]:+.1f} m up to fit the terrain."]
             )
+    if all(camera.guess for camera in fit.cameras):
+        return by_take_off(fit.cameras, lambda place: float(model.at(place[None])[0, 0]))
     return fit
 
 

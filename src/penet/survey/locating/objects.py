@@ -1,4 +1,4 @@
-"""From boxes to objects: first those that stand on the terrain, then any others, then the boxes that rays must place."""
+"""From boxes to objects: first those on the terrain, then any others, then the boxes that rays must place."""
 
 from dataclasses import replace
 
@@ -7,13 +7,11 @@ import numpy as np
 from penet.core.arrays import Floats, Mask
 from penet.survey.locating.hulls import stances
 from penet.survey.locating.located import Ballot, Located, raised
-from penet.survey.locating.pairs import Depths
 from penet.survey.locating.poses import refined
 from penet.survey.locating.rays import place_by_rays
-from penet.survey.locating.seeds import find_seeds
 from penet.survey.locating.sightings import Sightings
 from penet.survey.locating.surfaces import CLOUD
-from penet.survey.locating.terrain import Terrain
+from penet.survey.locating.terrain import Terrain, level_of
 from penet.survey.locating.tracks import LEAST_SHARE, Tracker, Tracks
 
 LEAST_VIEWS, SURE_VIEWS = 3, 5
@@ -42,27 +40,40 @@ def locate(
 
 def _tracks(seen: Sightings, terrain: Terrain) -> Tracks:
     tracker, free = Tracker(seen), seen.posed[seen.photo]
-    sure, doubtful = tracker.follow(find_seeds(seen, free, Depths.of(seen, terrain)), free, terrain)
-    sure = tracker.settled(sure, free, terrain)
+    sure = tracker.settled(tracker.follow(free, terrain, SURE_VIEWS)[0], free, terrain)
+    # Few photos cannot tell one row from the next. So the level of the surest objects guides the search for the rest.
+    guide = NOWHERE.plus(level_of(sure.centre, sure.size))
+    if guide.surfaces:
+        more, doubtful = tracker.follow(free, guide, most_cuts=1)
+        is_shown = (doubtful.counts >= doubtful.chances / 2) & (doubtful.count_of(seen.whole) > 0)
+        doubtful = doubtful[is_shown & _is_level(doubtful, guide)]
+        sure += more + doubtful[doubtful.claim(free, guide)]
+    more, doubtful = tracker.follow(free, terrain)
+    sure += more
+    doubtful = doubtful[_is_level(doubtful, guide)]
     others = Tracks.empty()
     if terrain.surfaces:  # not everything stands on the ground, nor is the ground known everywhere
-        others, _ = tracker.follow(find_seeds(seen, free, Depths.of(seen, NOWHERE)), free.copy(), NOWHERE)
+        others, _ = tracker.follow(free.copy(), NOWHERE)
         possible = ~np.any(list(_impossible(others, terrain).values()), 0)
         free[others[possible].rows[1]] = False
         sure, others = sure + others[possible], others[~possible]
-    doubtful = doubtful[doubtful.claim(free)]
-    return tracker.merged(sure + doubtful) + others[others.claim(free)]
+    doubtful = doubtful[doubtful.claim(free, terrain)]
+    return tracker.merged(sure + doubtful) + others[others.claim(free, terrain)]
+
+
+def _is_level(tracks: Tracks, guide: Terrain) -> Mask:
+    return guide.at(tracks.centre).surprise(tracks.centre, tracks.size) < 3
 
 
 def _impossible(tracks: Tracks, terrain: Terrain) -> dict[str, Mask]:
     ground, z = terrain.measured().at(tracks.centre), tracks.centre[:, 2]
     is_off = ~tracks.stand_on(terrain)
+    least = np.where(z < terrain.at(tracks.centre).level, SURE_VIEWS, tracks.chances.clip(LEAST_VIEWS, LEAST_VIEWS + 1))
     return {
         UNDER_THE_GROUND: z + tracks.size / 2 < ground.level - 1 - 3 * ground.sigma,
         IN_THE_AIR: is_off & (z > ground.level) & (ground.name == CLOUD) & (ground.sigma < 0.5),
         "it would be off the ground, and too few photos show it": is_off
-        & (tracks.counts < np.maximum(LEAST_VIEWS + 1, ALOFT_SHARE * tracks.chances))
-        & (tracks.counts < np.maximum(LEAST_VIEWS, tracks.chances)),
+        & (tracks.counts < np.maximum(least, ALOFT_SHARE * tracks.chances)),
     }
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from penet.core.arrays import Floats, Ints, Mask
@@ -87,11 +88,12 @@ class Matcher:
 
     def matches(self, photos: Ints) -> Matches:
         """Those of the best guess for each pair of `photos`, if it is good."""
-        parts = [self._judged(batch) for batch in batches(self.seen, photos, self.seen.whole)]
+        parts, done = [], 0
+        for batch in batches(self.seen, photos, self.seen.whole):
+            pair, *rest = self._judged(batch)
+            parts.append((pair + done, *rest))
+            done += len(batch)
         pair, merit, level, found, depths, anchor = map(np.concatenate, zip(*parts, strict=True))
-        pair = pair + np.repeat(
-            np.cumsum([0, *(part[0].max(initial=0) + 1 for part in parts)])[:-1], [len(part[0]) for part in parts]
-        )
         best = ranks_within(pair, -merit - self._agreement(pair, merit, level, anchor)) == 0
         a, b = self._samples[self.seen.photo[anchor[best]]], found[best]
         return Matches(a[b >= 0], b[b >= 0], depths[best][b >= 0])
@@ -193,16 +195,16 @@ class Matcher:
     def _judged(self, photos: Ints) -> tuple[Ints, Floats, Floats, Ints, Floats, Ints]:
         """Of the good guesses: the pair, the merit, the level, the sample's matches and depths, and the anchor."""
         seen, guesses = self.seen, self._guesses(photos)
+        room = 1 if np.isfinite(self.depths.likely).any() else 3  # with no ground, an exact grid fits at many levels
         for ranks, most in RINGS:
             if ranks[0] <= np.diff(seen.starts)[photos].max(initial=0):
                 anchors, which = np.unique(guesses.anchor, return_inverse=True)
                 ring = seen.nearest(seen.photo[anchors], seen.family[anchors], seen.spots[anchors], list(ranks))[1]
-                guesses = self._tested(guesses, ring[which])[0].best(most)
-        for most in (12, 12):
+                guesses = self._tested(guesses, ring[which])[0].best(room * most)
+        for most in (16, 12, 12):
+            guesses = guesses.best(room * room * most)
             guesses = replace(guesses, evidence=0 * guesses.evidence, tried=0 * guesses.tried)
-            guesses = self._tested(guesses, self._samples[seen.photo[guesses.anchor]])[0].best(most)
-        guesses = replace(guesses, evidence=0 * guesses.evidence, tried=0 * guesses.tried)
-        guesses, found, depths = self._tested(guesses, self._samples[seen.photo[guesses.anchor]])
+            guesses, found, depths = self._tested(guesses, self._samples[seen.photo[guesses.anchor]])
         counts = (found >= 0).sum(1)
         good = (guesses.evidence > LEAST_EVIDENCE) & (counts >= np.maximum(LEAST_MATCHES, LEAST_SHARE * guesses.tried))
         guesses = guesses[good]
@@ -212,11 +214,11 @@ class Matcher:
         """What the pairs around each guess add to its merit. A false level fits only one spacing of the cameras."""
         if not len(pair):
             return merit
-        highest = np.full(pair.max() + 1, -np.inf)
-        np.maximum.at(highest, pair, merit)
-        odds = np.exp((merit - highest[pair]) / 3)
-        shares = odds / np.bincount(pair, odds)[pair]
+        _, first, pair = np.unique(pair, return_index=True, return_inverse=True)
         eyes = self.seen.origins[anchor]
-        near = KDTree(eyes).query(eyes, list(range(1, 1 + min(200, len(pair)))))[1]
-        apart = (level[near] - level[:, None]) / (0.08 * np.abs(eyes[:, 2] - level)[:, None] + 0.1)
-        return np.asarray(4 * np.log(0.1 + (shares[near] * np.exp(-0.5 * apart**2)).sum(1)))
+        steps = (np.log((eyes[:, 2] - level).clip(1, 2000)) / 0.02).astype(int)
+        table = np.full((len(first), steps.max() + 1), -np.inf, np.float32)
+        np.maximum.at(table, (pair, steps), merit)
+        table = ndimage.maximum_filter1d((table - table.max(1, keepdims=True) + MARGIN).clip(0), 3)
+        near = KDTree(eyes[first]).query(eyes[first], list(range(1, 1 + min(30, len(first)))))[1]
+        return np.asarray(3 * table[near[pair], steps[:, None]].mean(1))

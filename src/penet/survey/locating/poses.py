@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from penet.core.arrays import Floats, Ints
 from penet.survey.locating.pairs import Depths, Meetings, photo_pairs
-from penet.survey.locating.patterns import Matcher, Matches, jitter
-from penet.survey.locating.sightings import CALIBRATED, Sightings
-from penet.survey.locating.terrain import MIDDLE, Surface, Terrain
+from penet.survey.locating.patterns import Matcher, Matches, jitter, wobble
+from penet.survey.locating.sightings import CALIBRATED, Sightings, unit
+from penet.survey.locating.terrain import MIDDLE, Surface, Terrain, level_of
 
 NEAR, AROUND = (1, 2, 3), (1, 2, 3, 5, 8)  # a photo's partners by rank: to find the ground, and to tie the strips
 MOST_PHOTOS = 200  # that are matched, unless their poses need it
@@ -37,6 +37,11 @@ def refined(seen: Sightings, terrain: Terrain) -> tuple[Sightings, Terrain]:
         return replace(seen, blur=float(excess * np.median(jitter(seen)))), rough
     if seen.posed.all() and _miss(seen, matches) < AGREED:
         return seen, terrain.plus(_level(seen, matches))
+    misses = Meetings.of(seen, matches.a, matches.b).misses / wobble(seen, matcher.depths)[matches.a]
+    if seen.posed.all() and (excess := float(np.median(misses))) > 1:  # rougher than matched poses should be
+        seen = replace(seen, guesses=seen.guesses * 2 * excess)
+        matcher = Matcher(seen, matcher.depths)
+        matches = matcher.matches(asked)
     moved = _nudged(seen, matches if len(asked) == len(pairs) else matcher.matches(pairs), rough)
     # With the poses nearly right, the pairs that were a row out, or not matched at all, are matched again.
     again = Matcher(moved, Depths.of(moved, terrain.plus(_level(moved, matches)))).matches(pairs)
@@ -59,13 +64,10 @@ def _miss(seen: Sightings, matches: Matches) -> float:
 def _level(seen: Sightings, matches: Matches) -> Surface | None:
     met = Meetings.of(seen, matches.a, matches.b)
     good = (met.parallax > 0.03) & (met.depths.min(0) > 0) & seen.posed[seen.photo[[matches.a, matches.b]]].all(0)
-    if good.sum() < 2 * LEAST_TIES:
-        return None
-    a, depths = matches.a[good], met.depths[0, good]
-    sizes = depths * seen.span[a]
-    points = seen.origins[a] + seen.rays[a] * depths[:, None] - np.outer(MIDDLE * sizes, (0, 0, 1))
-    sigmas = np.full(len(a), 0.5 + 0.1 * np.median(sizes))
-    return Surface("level of other objects", points, np.full(len(a), -np.inf), sigmas, 25, is_measured=False)
+    a, first = np.unique(matches.a[good], return_inverse=True)
+    weights = met.parallax[good] ** 2
+    depths = np.bincount(first, weights * met.depths[0, good]) / np.bincount(first, weights)
+    return level_of(seen.origins[a] + seen.rays[a] * depths[:, None], depths * seen.span[a])
 
 
 def _nudged(seen: Sightings, matches: Matches, terrain: Terrain, start: Sightings | None = None) -> Sightings:
@@ -77,7 +79,7 @@ def _nudged(seen: Sightings, matches: Matches, terrain: Terrain, start: Sighting
     ground = terrain.at(points)
     sizes = matches.depths[index] * seen.span[firsts]
     levels = np.where(np.isfinite(ground.sigma), ground.level + MIDDLE * sizes, points[:, 2])
-    hold = np.hypot(ground.sigma.clip(max=20), 0.3 * sizes) ** -2 / 30  # neighbours share the ground's error
+    hold = np.hypot(ground.sigma.clip(max=20), 0.3 * sizes) ** -2 / len(points)  # they all share one error
     firmness = seen.guesses[:, [0, 0, 1, 2, 2, 3]].clip(1e-3).ravel() ** -2
     noise = jitter(seen)[boxes] / 2
     shifts = start.eyes - seen.eyes
@@ -85,15 +87,16 @@ def _nudged(seen: Sightings, matches: Matches, terrain: Terrain, start: Sighting
     for step in range(ROUNDS):
         rays = turns[photo].apply(seen.rays[boxes])
         lines = points[group] - seen.origins[boxes] - shifts[photo]
-        aside = (np.eye(3) - rays[:, :, None] * rays[:, None]) / np.linalg.norm(lines, axis=1)[:, None, None]
-        misses = (aside @ lines[..., None])[..., 0]
+        ways, ranges = unit(lines), np.linalg.norm(lines, axis=1).clip(0.5)
+        aside = (np.eye(3) - ways[:, :, None] * ways[:, None]) / ranges[:, None, None]
+        misses = ways - rays
         errors = np.linalg.norm(misses, axis=1) / noise
         scale = max(1.5, np.median(errors) * (4 if step < 2 else 1.5))
         weights = (1 / noise / np.sqrt(1 + (errors / scale) ** 2))[:, None, None]
         by_pose = _blocks(weights * np.concatenate([-aside, np.cross(np.eye(3), rays[:, None])], 2), photo, count)
         by_point = _blocks(weights * aside, group, len(points))
         wanted = -(weights[:, 0] * misses).ravel()
-        normals = np.tile(1e-6 * np.eye(3), (len(points), 1, 1))
+        normals = np.eye(3) / (0.05 * ranges[: len(points), None, None]) ** 2  # damped, or a wrong match flies off
         normals[:, 2, 2] += hold
         np.add.at(normals, group, weights**2 * aside @ aside)
         inverse = _blocks(np.linalg.inv(normals), np.arange(len(points)), len(points))

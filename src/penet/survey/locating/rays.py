@@ -20,6 +20,7 @@ NEIGHBOURS = 16  # places with which each is compared
 TIED = 20  # boxes of located objects, with which a photo that has only tags counts as posed
 FURTHEST = 250.0  # metres for which a ray is followed through the cloud
 VAGUEST = 0.1  # of its distance: a posed photo's lone box that is less certain is on the horizon, or off the survey
+FALSE = 0.03  # of the boxes: if more go unconfirmed, lone ones at the rim of a block of photos are not believed
 NO_GROUND = "its ray meets no known ground"
 
 
@@ -59,7 +60,11 @@ def place_by_rays(
     loose, ballot = is_loose[seen.photo[drops.boxes]], Ballot(seen)
     lost = drops.boxes[loose & np.isnan(drops.depths) & is_sure[drops.boxes]]
     clear = ~loose & (drops.sigmas < VAGUEST * drops.depths)
-    clear[clear] = ~_could_be_fixed(seen, drops.where(clear))
+    lone = drops.where(clear)
+    is_refuted = _could_be_fixed(seen, seen.photo[lone.boxes], lone.feet, 0.3 * lone.depths * seen.span[lone.boxes])
+    if (is_refuted & seen.whole[lone.boxes]).sum() > FALSE * used.sum():
+        is_refuted |= _overlapped(seen, terrain)[seen.photo[lone.boxes]]
+    clear[clear] = ~is_refuted
     drops = drops.where(clear | (loose & np.isfinite(drops.depths)))
     groups = _joined(seen, drops, kept)
     new = [group for group in groups if not group.found]
@@ -139,13 +144,19 @@ def _first_hits(space: Occupancy, origins: Floats, rays: Floats, ends: Floats) -
     return hits
 
 
-def _could_be_fixed(seen: Sightings, drops: _Drops) -> Mask:
-    """Whether a posed photo has that place in frame from another side. If so, it has failed to confirm the box."""
-    sizes = drops.depths * seen.span[drops.boxes]
-    drop, photo = seen.photos_showing(drops.feet, 1.5 * drops.depths + sizes, -0.3 * sizes)
-    own, other = (unit(drops.feet[drop] - seen.eyes[which]) for which in (seen.photo[drops.boxes[drop]], photo))
-    differs = seen.posed[photo] & ((own * other).sum(1) < np.cos(2 * LEAST_PARALLAX))
-    return np.bincount(drop[differs], minlength=len(sizes)) > 0
+def _could_be_fixed(seen: Sightings, photos: Ints, places: Floats, margins: Floats) -> Mask:
+    """Whether another posed photo has each place in frame from another side."""
+    lines = places - seen.eyes[photos]
+    row, other = seen.photos_showing(places, 1.5 * np.linalg.norm(lines, axis=1), -margins)
+    cosines = (unit(lines)[row] * unit(places[row] - seen.eyes[other])).sum(1)
+    return np.bincount(row[seen.posed[other] & (cosines < np.cos(2 * LEAST_PARALLAX))], minlength=len(places)) > 0
+
+
+def _overlapped(seen: Sightings, terrain: Terrain) -> Mask:
+    """The photos whose middle another shows."""
+    depths = np.nan_to_num(terrain.meet(seen.eyes, seen.bases[:, 2], np.zeros(len(seen.eyes)))[0], nan=1)
+    middles = seen.eyes + seen.bases[:, 2] * depths[:, None]
+    return _could_be_fixed(seen, np.arange(len(middles)), middles, 0 * depths)
 
 
 def _joined(seen: Sightings, drops: _Drops, objects: list[Located]) -> list[_Group]:

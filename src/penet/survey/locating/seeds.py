@@ -8,6 +8,7 @@ import numpy as np
 from penet.core.arrays import Floats, Ints, Mask
 from penet.survey.locating.pairs import Depths, Meetings, batches, passing, photo_pairs
 from penet.survey.locating.sightings import Sightings, ranks_within
+from penet.survey.locating.terrain import Ground, Terrain
 
 PARTNERS = (1, 2, 3, 4, 6, 9, 14, 22, 35, 55)  # of a photo: by their rank among its neighbours, so near ones and far
 LEAST_PARALLAX = np.radians(3)
@@ -21,9 +22,9 @@ class Seeds(NamedTuple):
     sizes: Floats  # metres across
 
 
-def find_seeds(seen: Sightings, free: Mask, depths: Depths) -> Seeds:
-    """Each free detection's best pair within its `depths`, the best of all first."""
-    usable = free & seen.whole
+def find_seeds(seen: Sightings, usable: Mask, terrain: Terrain) -> Seeds:
+    """Each usable detection's best pair on the `terrain`, the best of all first."""
+    depths = Depths.of(seen, terrain)
     photos = np.unique(np.sort(photo_pairs(seen, usable, PARTNERS), axis=1), axis=0)
     parts = [_meetings(seen, batch, usable, depths) for batch in batches(seen, photos, usable)]
     pairs, points, sizes, faults = map(np.concatenate, zip(*parts, strict=True))
@@ -33,7 +34,7 @@ def find_seeds(seen: Sightings, free: Mask, depths: Depths) -> Seeds:
 
 
 def _meetings(seen: Sightings, photos: Ints, usable: Mask, depths: Depths) -> tuple[Ints, Floats, Floats, Floats]:
-    """The pairs whose rays meet, where, the size there, and a fault from 0 to 1."""
+    """The pairs whose rays meet, where, the size there, and how unlikely that is."""
     pair, boxes = seen.in_photos(photos[:, 0])
     pair, boxes = pair[usable[boxes]], boxes[usable[boxes]]
     allowed = MISS * seen.span[boxes] + 6 * seen.pixel[boxes] + 3 * seen.blur
@@ -45,7 +46,10 @@ def _meetings(seen: Sightings, photos: Ints, usable: Mask, depths: Depths) -> tu
     good = np.flatnonzero((faults < 1) & (met.depths.min(0) > 0) & (met.parallax > LEAST_PARALLAX))
     good = good[ranks_within(probe[good], faults[good]) < MOST_MEETINGS]
     points = seen.origins[a[good]] + seen.rays[a[good]] * met.depths[0, good, None] - met.gaps[good] / 2
-    return np.column_stack([a[good], b[good]]), points, sizes[:, good].mean(0), faults[good]
+    a, b, sizes = a[good], b[good], sizes[:, good].mean(0)
+    ground = Ground(*(values[a] for values in depths.ground))
+    vague = ground._replace(sigma=np.hypot(ground.sigma, 0.05 * sizes / met.parallax[good]))
+    return np.column_stack([a, b]), points, sizes, faults[good] + vague.surprise(points, sizes)
 
 
 def _votes(points: Floats, sizes: Floats, families: Ints) -> Floats:

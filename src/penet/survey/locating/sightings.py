@@ -123,7 +123,7 @@ class Sightings:
         return distances, np.where(found < len(self), found, -1)
 
     def photos_showing(self, points: Floats, within: Floats, slack: Floats) -> tuple[Ints, Ints]:
-        """Pairs of a point and a photo taken `within` metres of it, which has it at most `slack` metres out of frame."""
+        """Pairs of a point and a photo from `within` metres, which has it at most `slack` metres out of frame."""
         rows = [np.zeros((2, 0), int)]
         if not len(points):
             return rows[0][0], rows[0][1]

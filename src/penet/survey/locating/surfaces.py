@@ -13,12 +13,11 @@ from penet.survey.cameras.camera import Camera
 from penet.survey.clouds.occupancy import VOXEL, Occupancy
 from penet.survey.clouds.voxels import cubes, tree_of
 from penet.survey.isolation.ground import WIDEST, heights_above_ground
-from penet.survey.locating.terrain import Surface
+from penet.survey.locating.terrain import LEAST_POINTS, Surface
 
 CLOUD = "cloud"
 TILE = 200.0  # metres a side, of which the ground is found at once
 REACH = 400.0  # metres around the cameras, within which the ground is wanted
-LEAST_POINTS = 20
 MOST_SAMPLES = 1_000_000  # of a cloud or a raster
 LARGEST_WINDOW = 4000  # pixels a side that are read of a raster
 TAKE_OFF = 0.1  # of the flying height: the standard deviation of the ground about the level of take-off
@@ -32,7 +31,8 @@ def of_cloud(space: Occupancy, cameras: list[Camera]) -> Surface | None:
 
 
 def of_ties(ties: Floats) -> Surface | None:
-    return _filtered("matched points", ties, ties[:, 2], 0.3, 15)
+    surface = _filtered("matched points", ties, ties[:, 2], 0.3, 9)
+    return surface and surface.smoothed(20)
 
 
 def of_take_off(cameras: list[Camera]) -> Surface | None:

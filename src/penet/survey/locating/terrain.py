@@ -1,6 +1,6 @@
 """Where the ground is, and how well that is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +12,10 @@ from penet.survey.clouds.occupancy import Occupancy
 from penet.survey.clouds.voxels import tree_of
 
 SLOPE = 0.08  # the standard deviation of the ground's rise, for each metre from where it is known
+LEAST_POINTS = 16
 LEAST_DIP = np.sin(np.radians(4))  # a flatter ray meets the ground nowhere in particular
 MOST_SLACK = 0.3  # of the distance from the cameras: no doubt about the ground allows more
+REACH = 15.0  # metres for which a slope is taken to go on
 MIDDLE = 0.15  # of its size: the usual height of an object's middle
 
 
@@ -26,6 +28,22 @@ class Surface:
     neighbours: int  # the points whose median gives a height
     is_measured: bool = True  # if not, it is a guess, which guides the search and rules nothing out
     slope: float = SLOPE
+    rises: Floats | None = None  # (N, 2): eastward and northward, for each metre
+
+    def smoothed(self, count: int) -> Surface:
+        """With each point on the plane that most of its `count` neighbours lie on."""
+        near = self._tree.query(self.points[:, :2], list(range(1, 1 + min(count, len(self.points)))))[1]
+        terms = self.points[near] - self.points[:, None]
+        heights, terms = self.points[near, 2:], np.dstack([terms[..., :2], np.ones(near.shape)])
+        middle = np.median(heights, 1, keepdims=True)
+        misses = heights - middle
+        for _ in range(3):
+            spread = 1.5 * np.median(np.abs(misses), 1, keepdims=True) + 0.05
+            weighted = (terms / (spread**2 + misses**2 + misses**4 / (3 * spread) ** 2)).swapaxes(1, 2)
+            plane = np.linalg.solve(weighted @ terms + np.diag([100, 100, 0]), weighted @ (heights - middle))
+            misses = heights - middle - terms @ plane
+        points = np.column_stack([self.points[:, :2], plane[:, 2] + middle[:, 0]])
+        return replace(self, points=points, sigmas=self.sigmas + spread.ravel() / 2, rises=plane[:, :2, 0])
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -35,10 +53,22 @@ class Surface:
         """(3, N): the level, the top and the level's standard deviation."""
         distances, near = self._tree.query(places, list(range(1, 1 + min(self.neighbours, len(self.points)))))
         levels = self.points[near, 2]
+        if self.rises is not None:
+            levels = levels + (self.rises[near] * (places[:, None] - self.points[near, :2]).clip(-REACH, REACH)).sum(2)
         level = np.median(levels, 1)
         spread = np.median(np.abs(levels - level[:, None]), 1)
         sigma = self.sigmas[near[:, 0]] + spread + self.slope * distances[:, 0]
         return np.array([level, self.tops[near].max(1), sigma])
+
+
+def level_of(middles: Floats, sizes: Floats) -> Surface | None:
+    """The ground that some objects suggest."""
+    if len(sizes) < LEAST_POINTS:
+        return None
+    points = middles - np.outer(MIDDLE * sizes, (0, 0, 1))
+    sigmas = np.full(len(sizes), 0.1 * np.median(sizes))
+    surface = Surface("level of other objects", points, np.full(len(sizes), -np.inf), sigmas, 3, is_measured=False)
+    return surface.smoothed(30)
 
 
 class Ground(NamedTuple):
@@ -49,6 +79,11 @@ class Ground(NamedTuple):
     sigma: Floats
     is_measured: Mask
     name: np.ndarray
+
+    def surprise(self, points: Floats, sizes: Floats) -> Floats:
+        """How unlikely it is that objects have their middles at `points`: minus the logarithm of the odds."""
+        errors = (points[:, 2] - self.level - MIDDLE * sizes) / (self.sigma + 0.1 * sizes)
+        return np.asarray(2 * np.log1p(errors**2 / 3))
 
     def band(self, sizes: Floats, ranges: Floats) -> tuple[Floats, Floats]:
         """The lowest and the highest that the middle of an object can be, if it stands here."""

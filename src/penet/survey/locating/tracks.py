@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from penet.core.arrays import Floats, Ints, Mask
-from penet.survey.locating.seeds import Seeds
+from penet.survey.locating.seeds import find_seeds
 from penet.survey.locating.sightings import Sightings, ranks_within
 from penet.survey.locating.terrain import MIDDLE, Terrain
 from penet.survey.locating.trials import GATE, TERMS, Trials, tables, terms_of
@@ -56,10 +56,16 @@ class Tracks:
         """The track and the detection of every member."""
         return np.repeat(np.arange(len(self)), self.counts), np.concatenate([np.zeros(0, int), *self.members])
 
-    def claim(self, free: Mask) -> Mask:
+    def count_of(self, boxes: Mask) -> Ints:
+        return np.bincount(self.rows[0][boxes[self.rows[1]]], minlength=len(self))
+
+    def claim(self, free: Mask, terrain: Terrain) -> Mask:
         """Which get their detections, the best supported first. Those are then no longer `free`."""
         kept = np.zeros(len(self), bool)
-        for index in np.argsort(self.counts * (self.disagreement - GATE - 1), kind="stable").tolist():
+        costs = self.counts * (self.disagreement - GATE - 1) + 2 * terrain.at(self.centre).surprise(
+            self.centre, self.size
+        )
+        for index in np.argsort(costs, kind="stable").tolist():
             if free[members := self.members[index]].all():
                 free[members] = False
                 kept[index] = True
@@ -75,11 +81,12 @@ class Tracker:
     def __init__(self, seen: Sightings) -> None:
         self.seen, self.terms = seen, terms_of(seen.normals)
 
-    def follow(self, seeds: Seeds, free: Mask, terrain: Terrain) -> tuple[Tracks, Tracks]:
+    def follow(self, free: Mask, terrain: Terrain, least: int = 3, most_cuts: int = 0) -> tuple[Tracks, Tracks]:
         """The tracks on `terrain` that take their detections from the `free` ones, and the doubtful, which take none.
 
         Any two rays may meet by chance.
         """
+        seeds = find_seeds(self.seen, free & (self.seen.cut.sum(1) <= most_cuts), terrain)
         sure, doubtful, waiting = Tracks.empty(), Tracks.empty(), np.arange(len(seeds.sizes))
         while len(waiting := waiting[free[seeds.pairs[waiting]].all(1)]):
             now = waiting[_leaders(seeds.points[waiting], seeds.sizes[waiting])][:_AT_ONCE]
@@ -92,8 +99,8 @@ class Tracker:
             )
             tracks = self._grown(owner, boxes, np.arange(len(owner)) < pairs.size, points, sizes, terrain)
             possible = (tracks.counts >= 2) & tracks.stand_on(terrain)
-            strong = possible & (tracks.counts >= np.maximum(3, LEAST_SHARE * tracks.chances))
-            kept = np.flatnonzero(strong)[tracks[strong].claim(free)]
+            strong = possible & (tracks.counts >= np.maximum(least, LEAST_SHARE * tracks.chances))
+            kept = np.flatnonzero(strong)[tracks[strong].claim(free, terrain)]
             sure += tracks[kept]
             doubtful += tracks[possible & ~strong]
             strong[kept] = False  # the others lost detections to these, and may try again
@@ -136,11 +143,15 @@ class Tracker:
         """A track for each point, from those of its `boxes` that are at the `start`. It may end with none."""
         seen, ground = self.seen, terrain.at(points)
         tracks = replace(Tracks.empty(len(points)), centre=points.copy(), size=sizes)
-        low, high = ground.band(sizes, np.full(len(sizes), np.inf))
+        spreads = (
+            1.5 * ground.sigma
+            + np.where(ground.is_measured, 0.6, 0.2) * sizes
+            + (ground.top - ground.level).clip(0) / 2
+        )
         heights = ground.level + MIDDLE * sizes - points[:, 2]
         for part, rows in tables(owner):
             trials = Trials(seen, self.terms, np.where(rows < 0, -1, boxes[rows]), points[part], sizes[part])
-            trials.expect(heights[part], (high - low)[part] / 2)
+            trials.expect(heights[part], spreads[part])
             chosen, misfit, shape, tracks.covariance[part] = trials.grow(start[rows] & (rows >= 0))
             tracks.centre[part] += shape[:, :3]
             tracks.shape[part, 3:] = shape[:, 3:]
