@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import psutil
 import rasterio
 import shapely
 from playwright.sync_api import sync_playwright
@@ -73,19 +72,6 @@ def training_page(labels, folder):
     return lambda: (folder / "report.html").write_text(training_report("Training", "", *given, None))
 
 
-def browser_seconds():
-    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
-
-
-def in_browser(page, action):
-    """CPU seconds of all the browser's processes, up to the second frame after it."""
-    before = browser_seconds()
-    action()
-    page.wait_for_selector("body[data-ready]", timeout=0)
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    return browser_seconds() - before
-
-
 def main(root, out):
     os.environ["XDG_CACHE_HOME"] = str(Path(out, "cache").absolute())
     shutil.rmtree(Path(out, "cache/penet"), ignore_errors=True)
@@ -104,14 +90,25 @@ def main(root, out):
 
 
 def timed(file):
+    """CPU seconds of the page's own thread, up to the second frame after opening it, and after choosing a class."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page()
-        in_browser(page, lambda: page.set_content("<body data-ready>started"))
-        seconds = [in_browser(page, lambda: page.goto(file.as_uri(), timeout=0))]
+        meter = page.context.new_cdp_session(page)
+        meter.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def spent():
+            page.wait_for_selector("body[data-ready]", timeout=0)
+            page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+            return next(
+                m["value"] for m in meter.send("Performance.getMetrics")["metrics"] if m["name"] == "TaskDuration"
+            )
+
+        page.goto(file.as_uri(), timeout=0)
+        seconds = [spent()]
         if page.locator("#class").count():
-            page.wait_for_timeout(5000)
-            seconds.append(in_browser(page, lambda: page.select_option("#class", index=5)))
+            page.select_option("#class", index=5)
+            seconds.append(spent() - seconds[0])
         return [f"{value:.2f}" for value in seconds]
 
 

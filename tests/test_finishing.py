@@ -38,10 +38,24 @@ def test_a_run_stopped_after_its_last_validation_is_completed(penet, words, monk
     penet(*words(network), out=tmp_path)  # now there is nothing left to do
 
 
-@pytest.mark.parametrize("name", ["best.ckpt", "metrics.json"])
+@pytest.mark.parametrize("name", ["best.ckpt", "metrics.json", "report.html"])
 def test_a_missing_output_is_made_again(penet, words, tmp_path, name):
     (penet(*words("fpen"), "logger.mode=disabled", out=tmp_path) / name).unlink()
     assert (penet(*words("fpen"), "logger.mode=disabled", out=tmp_path) / name).is_file()
+
+
+def test_the_curves_go_on_in_a_longer_run_and_spare_a_users_own_file(penet, words, capsys, tmp_path):
+    words = [*words("fpen"), "logger.mode=disabled"]
+    (penet(*words, out=tmp_path) / "metrics.csv").unlink()
+    penet(*words, "steps=5", out=tmp_path)
+    assert [line.split(",")[0] for line in (tmp_path / "metrics.csv").read_text().split()] == ["step", "1", "3", "5"]
+    content = checkpoint.read(tmp_path / "last.ckpt")
+    del content["callbacks"]["History"]  # as before 0.5.0
+    checkpoint.write(tmp_path / "last.ckpt", content)
+    (tmp_path / "metrics.csv").write_text("mine")
+    assert main([*words, "steps=7", f"out={tmp_path}"]) == 2
+    assert "holds metrics.csv" in capsys.readouterr().err
+    assert (tmp_path / "metrics.csv").read_text() == "mine"
 
 
 def test_a_cpen_with_no_chip_score_hides_nothing(trained, squares, monkeypatch, tmp_path):

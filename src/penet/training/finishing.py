@@ -28,9 +28,7 @@ LEAST_STEPS = 100  # a shorter run is only a trial
 CALIBRATION_PIXELS = 2**21
 
 
-def finish(
-    out: OutputFolder, data: DetectionDataModule, best: dict[str, Any], settings: BaseModel | None = None
-) -> None:
+def finish(out: OutputFolder, data: DetectionDataModule, best: dict[str, Any], settings: BaseModel) -> None:
     """Each step may be repeated, so a run that was stopped here can be completed later."""
     write_json(out.path / "metrics.json", best, indent=2)
     if data.network == "cpen" and best.get("threshold") == 0:
@@ -40,7 +38,7 @@ def finish(
         crops = islice(data.crops((data.seed,)).stream(), max(4, CALIBRATION_PIXELS // data.spec.scale.crop**2))
         batch = np.stack([crop[0] for crop in crops])
         calibrate(out.path / "best.ckpt", data.network, batch, data.val_set, data.train_set)
-    record = provenance(f"train {data.network}", settings or data.recipe)
+    record = provenance(f"train {data.network}", settings)
     with out.updating() as scratch:
         write_provenance(scratch, record)
         write_text(scratch / "report.html", _report(out.path, data, best, rows_in(last), record))

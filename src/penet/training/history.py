@@ -6,7 +6,9 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
+from penet.core.errors import UserError, some
 from penet.core.files import write_text
+from penet.core.output import OutputFolder
 from penet.evaluation.figures import figures
 from penet.formats.tables import to_csv
 
@@ -25,6 +27,13 @@ class History(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
+
+    def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        """A run of a release that wrote neither file may hold the user's own."""
+        names = {"metrics.csv", "report.html"} - OutputFolder(self.folder, "train").written()
+        theirs = [name for name in sorted(names) if (self.folder / name).exists()]
+        if theirs and self.state_key not in checkpoint["callbacks"]:
+            raise UserError(f"out={self.folder} holds {some(theirs)}, which this run would replace. Move that away.")
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         if trainer.global_step and module.is_logged(trainer.global_step):

@@ -88,7 +88,7 @@ function openPhoto(photo) {
   byId("name").textContent = photo.name;
   markChosen(byId("photos"), photo.row);
   const errors = photo.errors.filter(passes).sort(worstFirst);
-  lazyRows(byId("errors").tBodies[0], errors, (error) => (error.row = element("tr", { class: "pick", onclick: () => goTo(error) }, cell(describe(error)), cell(error.found?.[5]))));
+  lazyRows(byId("errors").tBodies[0], errors, (error) => (error.row = element("tr", { class: "pick", onclick: () => goTo(error) }, cell(describe(error)), cell(Math.round(Math.max(...error.box.slice(2)))), cell(error.found?.[5]))));
   stage.fit([0, 0, ...photo.size]);
   drawPictures(photo);
   drawView();

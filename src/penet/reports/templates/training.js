@@ -11,14 +11,14 @@ const coloured = (lines) => lines.map((line, index) => ({ ...line, colour: rgb(c
 /** Validations are few, so each gets a dot. */
 function curves({ title, lines }, lastStep) {
   const own = coloured(lines);
-  const plot = chart({ x_axis_label: "step", x_range: [0, 1.03 * lastStep] });
+  const highest = Math.max(...own.map(({ ys }) => Math.max(...ys))) || 1;
+  const plot = chart({ x_axis_label: "step", x_range: [0, 1.03 * lastStep], y_range: [0, 1.05 * highest] });
   addLines(plot, own, "step", "value");
   const dots = own.filter(({ xs }) => xs.length < 20).flatMap(({ xs, ys, colour, name }) => xs.map((x, index) => ({ x, y: ys[index], colour, name })));
   const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(["x", "y", "colour", "name"].map((name) => [name, dots.map((dot) => dot[name])])) });
   const drawn = plot.scatter({ x: { field: "x" }, y: { field: "y" }, fill_color: { field: "colour" }, line_color: null, size: 7, source });
   if (own.every(({ xs }) => xs.length < 2)) plot.add_tools(new Bokeh.HoverTool({ renderers: [drawn], tooltips: [["", "@name"], ["value", "@y"]], limit: 3 }));
   plot.add_layout(new Bokeh.Span({ location: data.bestStep, dimension: "height", line_dash: "dashed", line_color: "#889" }));
-  plot.y_range.start = 0;
   return show(plot, frame(byId("charts"), title, own));
 }
 
