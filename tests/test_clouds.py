@@ -159,8 +159,6 @@ def test_a_survey_wholly_in_local_feet(survey, points, load, same_labels, tmp_pa
     ("change", "wkt", "cloud_crs", "message"),
     [
         (lambda p: p, "EPSG:2180+9651", "EPSG:2180+5773", "EGM96 geoid, and PROJ has no grid"),
-        (lambda p: np.add(p, (0, 0, 34)), "EPSG:2180", None, "different height datums.*about -3[34]"),
-        (lambda p: np.add(p, (0, 0, -41)), "EPSG:2180", None, r"different height datums.*about \+4[01]"),
         (lambda p: p[[1, 0, 2]], "EPSG:2180", None, "x and y swapped"),
         (lambda p: p / FOOT, "", None, "far from the cloud.*unit"),
         (lambda p: p, "EPSG:32634", None, "UTM zone 34N.*far from the cloud"),

@@ -126,7 +126,7 @@ def test_a_misnamed_edit_is_refused(labelled, survey_settings, refused, tmp_path
 
 def test_sparse_and_doubled_objects_lose_quality(survey, survey_settings, penet, load, tmp_path):
     cloud = laspy.read(survey / "cloud.laz")
-    cloud[np.arange(0, len(cloud), 15)].write(tmp_path / "cloud.laz")
+    cloud[np.arange(0, len(cloud), 24)].write(tmp_path / "cloud.laz")
     points = [f["geometry"]["coordinates"] for f in load(survey / "objects.geojson")["features"][:2]]
     (tmp_path / "m.csv").write_text(
         "class,x,y\n" + "".join(f"pole,{x},{y}\n" for x, y in (*points, np.add(points[1], 0.05)))

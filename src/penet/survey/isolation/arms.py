@@ -28,7 +28,10 @@ class Member:
         rings, across, above = spoke.place(local)
         self._gains = spoke.gains
         self._near = np.flatnonzero((rings >= -1) & (rings < len(spoke.gains) + 2) & (across < 1))
-        self._rings, across, self._above, self._wire = (values[self._near] for values in (rings, across, above, wire))
+        self._rings = rings[self._near]
+        self._above = above[self._near]
+        self._wire = wire[self._near]
+        across = across[self._near]
         self._in_plane = across < HALF_WIDTH
         self._on_line = self._in_plane & (np.abs(self._above) < THICK) & (self._rings >= 0)
         beside = (across > 1.3 * HALF_WIDTH) & (np.abs(self._above) < CLEAR)
@@ -56,13 +59,12 @@ class Member:
 
     def arm(self, length: int) -> Ints:
         """Its first rings, with what hangs from them."""
-        hanging = (
-            self._in_plane & (self._above < 0) & (self._above > -HANGING) & ~self._wire & (self._rings > length / 2)
-        )
-        is_end = (self._rings == length) & ~self._wire
-        return self._near[
-            (self._on_line | (hanging & (_metres(length) > UNLOADED))) & ((self._rings < length) | is_end)
-        ]
+        own = self._on_line.copy()
+        if _metres(length) > UNLOADED:
+            below = (self._above < 0) & (self._above > -HANGING)
+            own |= self._in_plane & below & ~self._wire & (self._rings > length / 2)
+        own &= (self._rings < length) | ((self._rings == length) & ~self._wire)
+        return self._near[own]
 
     def arm_length(self, density: float, reach: float) -> int:
         """In rings; 0 if it is no arm. The mast has `density` points a metre."""

@@ -59,7 +59,7 @@ def _is_stray(found: Raised, site: Site, merged: float) -> bool:
     is_slight = len(cubes(found.points[:, :2], found.link)[0]) * found.link**2 < 0.25 * site.shape.area
     if found.heights.min() > OVERHEAD:
         return is_slight or merged > 0.6
-    return is_slight and found.heights.max() < TUFT
+    return bool(is_slight and found.heights.max() < TUFT)
 
 
 def _parts_at(raised: Raised, among: Mask, middle: Mask) -> Mask:

@@ -14,6 +14,7 @@ from penet.survey.isolation.spokes import Mast, find_spokes
 
 SHAFT = 0.3  # metres from its axis within which points are the mast's
 WELL_SCANNED = 25  # points on each metre of a mast, with which no arm goes unscanned
+DENSEST = 60  # points on each metre; more tell of a mast's girth, not of how many an arm must have
 SPECK = 3  # points
 FITTING = 1.6  # metres from the axis; what reaches further ought to be an arm
 
@@ -33,7 +34,7 @@ def pole_of(raised: Raised, site: Site, core: Mask, found: Mask, wire: Mask) -> 
     own = slice(len(raised))
     away = np.hypot(*local[own, :2].T)
     shaft = core | (found & (away < SHAFT))
-    density = float(np.median(np.unique(raised.heights[shaft].round(), return_counts=True)[1]))
+    density = min(float(np.median(np.unique(raised.heights[shaft].round(), return_counts=True)[1])), DENSEST)
     wire = np.r_[wire, np.zeros(len(local) - len(raised), bool)]
     arms, planes, strung = np.zeros((3, len(local)), bool)
     stubs = []

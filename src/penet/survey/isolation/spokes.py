@@ -3,6 +3,7 @@
 They are found as the best paths through a grid of rings, bearings and levels. Each is an arm, a wire or a twig.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,8 +84,8 @@ def find_spokes(local: Floats, height: float, reach: float) -> list[Spoke]:
         worth = _worth(gains[:, bearings])
         if worth.max() < LEAST_WORTH:
             break
-        ring, index, level = np.unravel_index(worth.argmax(), worth.shape)
-        levels = _traced(worth[: ring + 1, index], int(level))
+        ring, index, level = map(int, np.unravel_index(worth.argmax(), worth.shape))
+        levels = _traced(worth[: ring + 1, index], level)
         bearing = int(bearings[index])
         spokes.append(Spoke(bearing, levels, gains[np.arange(len(levels)), bearing, levels]))
         for ring, level in enumerate(levels.tolist()):
@@ -101,7 +102,7 @@ def find_spokes(local: Floats, height: float, reach: float) -> list[Spoke]:
 
 def _steps(metres: float, ring: int) -> int:
     """How many bearings span this far, in a ring."""
-    return round(np.arctan(metres / ((FIRST_RING + ring + 0.5) * CELL)) / (2 * np.pi) * BEARINGS)
+    return round(math.atan(metres / ((FIRST_RING + ring + 0.5) * CELL)) / math.tau * BEARINGS)
 
 
 def _gains(local: Floats, height: float, reach: float) -> Floats:
@@ -122,7 +123,7 @@ def _gains(local: Floats, height: float, reach: float) -> Floats:
             window[ring] = total[30 + high :][:BEARINGS] != total[29 + low :][:BEARINGS]
     sides = _widened(left).astype(np.int8) + _widened(right)
     sides[ndimage.binary_opening(_widened(own), np.ones((1, 1, 11), bool))] = 2  # a wall, or another mast
-    return np.where(own, np.float32([FREE, BRUSHED, BURIED])[sides], np.float32(EMPTY))
+    return np.where(own, np.array([FREE, BRUSHED, BURIED], np.float32)[sides], np.float32(EMPTY))
 
 
 def _widened(cells: Mask) -> Mask:

@@ -65,7 +65,7 @@ def share_shown(site: Site, points: Floats) -> float:
     if isinstance(site.shape, shapely.Point):
         plan.empty &= ~plan.holes_at(plan.inside & ~ndimage.binary_erosion(plan.inside))
     own = plan.under(points)
-    return float(own.sum() / max(1, (own | plan.holes_at(own)).sum()))
+    return int(own.sum()) / max(1, int((own | plan.holes_at(own)).sum()))
 
 
 def plane_under(site: Site) -> Floats | None:

@@ -76,7 +76,7 @@ def build(stand_in: StandIn, site: Site, finding: Finding, flight: Flight, space
     outline, doubts = site.shape, {}
     if isinstance(outline, shapely.Point):
         hole = surfaces.hole_at(site)
-        width = stand_in.width or max(USUAL_WIDTH, 2 * float(np.median(_reaches(hole, outline))) * 2**0.5)
+        width = stand_in.width or max(USUAL_WIDTH, 2 * _reach(hole, outline))
         outline = outline.buffer(width / 2)
         doubts = {} if stand_in.width else {f"its width is a guess, {width:.1f} m: give width=": 0.6}
     floor, bump = _floor(outline, site, space)
@@ -102,7 +102,7 @@ def ignoring(finding: Finding, region: Floats, flight: Flight) -> Finding:
 def _guess(stand_in: StandIn, site: Site, space: Occupancy) -> Floats:
     if isinstance(site.shape, shapely.Point):
         hole = surfaces.hole_at(site) if len(site.points) >= LEAST_POINTS else np.zeros((0, 2))
-        reach = max((stand_in.width or GUESSED_WIDTH) / 2, float(np.quantile(_reaches(hole, site.shape), 0.9)))
+        reach = max((stand_in.width or GUESSED_WIDTH) / 2, SPARE * _reach(hole, site.shape))
         outline = site.shape.buffer(reach + 0.5)
     else:
         outline = site.shape.buffer(0.5)
@@ -111,8 +111,9 @@ def _guess(stand_in: StandIn, site: Site, space: Occupancy) -> Floats:
     return _prism(floor[:: 1 + len(floor) // 150], -unsure, (stand_in.height or GUESSED_HEIGHT) + unsure)
 
 
-def _reaches(hole: Floats, point: Any) -> Floats:
-    return np.asarray(np.linalg.norm(hole - point.coords[0], axis=1)) if len(hole) else np.zeros(1)
+def _reach(hole: Floats, point: Any) -> float:
+    """Of most of a hole. It is smaller than the crown that made it, as some photos see in under that."""
+    return float(np.quantile(np.linalg.norm(hole - point.coords[0], axis=1), 0.9)) if len(hole) else 0
 
 
 def _floor(outline: Any, site: Site, space: Occupancy) -> tuple[Floats, float]:

@@ -177,7 +177,7 @@ class _Builder:
         height, half = self.rng.uniform((9, 0.9), (12, 1.4))
         self.part(foot, foot + height * axis, 0.14)
         tips = foot + (height - 0.3) * axis + np.outer((-half, half), (0, 1, 0))
-        self.part(*tips, 0.06)
+        self.part(tips[0], tips[1], 0.06)
         if self.rng.random() < 0.6:
             self.lamp_arm(foot + 7 * axis, out)
         return np.vstack([tips, foot + 6 * axis + (0, 0.16, 0)])
