@@ -23,6 +23,7 @@ LEAST_BEND = 0.002  # of a photo's long side: less distortion moves no box by mu
 MATTERS = 0.5  # metres of a misfit that is refused if it cannot be corrected
 STATED = 1.5  # metres by which a stated height offset is improved on; beyond that, the user's word stands
 TAKE_OFF = 3.0  # metres by which a take-off height may miss the cloud's ground
+_NO_TIES = np.zeros((0, 3))
 _REMEDY = "Compare a landmark in both, and set camera_offset= to the metres east,north,up to add to the cameras."
 
 
@@ -66,6 +67,8 @@ def align(matched: Matched, scan: Scan, site: Reconciled, settings: Georeference
         notes.append("The photos could not show whether the cameras and the cloud agree in plan.")
         if not site.photos:
             return Aligned(cameras, site.ties, notes)
+        if not misfit.is_height_clear and settings.height_offset is None:
+            return by_take_off(cameras, scan.space.level_near, site.ties)
     if not misfit.size:
         return Aligned(cameras, site.ties, notes)
     moved = misfit.cameras or [misfit.move.camera(camera) for camera in cameras]
@@ -141,16 +144,15 @@ def _check_distortion(likeness: Likeness, cameras: list[Camera], folder: Path, p
         )
 
 
-def by_take_off(cameras: list[Camera], level_at: Callable[[Floats], float]) -> Aligned:
+def by_take_off(cameras: list[Camera], level_at: Callable[[Floats], float], ties: Floats = _NO_TIES) -> Aligned:
     """With tags alone, all that ties GPS heights to the ground's is that the flight began on it."""
-    none = np.zeros((0, 3))
     starts = [camera.position[2] - camera.above_take_off for camera in cameras if camera.above_take_off is not None]
     if not starts:
-        return Aligned(cameras, none, ["The photos' GPS heights were taken to be on the ground's datum."])
+        return Aligned(cameras, ties, ["The photos' GPS heights were taken to be on the ground's datum."])
     levels = [level_at(camera.position[:2]) for camera in cameras[:: 1 + len(cameras) // 30]]
     start = float(np.median(starts))
     if min(levels) - TAKE_OFF < start < max(levels) + TAKE_OFF:
-        return Aligned(cameras, none, [])
+        return Aligned(cameras, ties, [])
     rise = np.array([0, 0, levels[0] - start])
     moved = []
     for camera in cameras:
@@ -162,4 +164,4 @@ def by_take_off(cameras: list[Camera], level_at: Callable[[Floats], float]) -> A
         f"The cameras were moved {rise[2]:+.1f} m up, so that they took off from the ground under the first "
         "photo. If they did not, set height_offset=."
     )
-    return Aligned(moved, none, [note])
+    return Aligned(moved, ties + rise, [note])
