@@ -8,7 +8,7 @@ import numpy as np
 from penet.core.arrays import Floats
 from penet.survey.locating.sightings import Sightings
 from penet.survey.locating.tracks import Tracks
-from penet.survey.locating.trials import JITTER
+from penet.survey.locating.trials import JITTER, MISFIT
 
 ROUNDS = 25
 _CORNERS = np.array([(x, y, z) for z in (-1, 1) for x in (-1, 1) for y in (-1, 1)])
@@ -22,7 +22,17 @@ def stances(seen: Sightings, tracks: Tracks) -> tuple[Floats, Floats, Floats]:
     """The feet, the heights, and the footprints' length, width and degrees from north: NaN for a slender object."""
     parts = np.split(np.arange(len(tracks)), np.flatnonzero(np.diff(tracks.counts.cumsum() // _AT_ONCE)) + 1)
     table = np.vstack([np.zeros((0, 7)), *(_stances(*_fit(seen, tracks[part])) for part in parts if len(part))])
+    table[:, :2] *= _belief(seen, tracks, np.linalg.norm(table[:, :2], axis=1))[:, None]
     return tracks.centre + table[:, :3], table[:, 3], table[:, 4:]
+
+
+def _belief(seen: Sightings, tracks: Tracks, leans: Floats) -> Floats:
+    """The share of each foot's distance from its centre that is no error. Views from one side hardly show a lean."""
+    owner, members = tracks.rows
+    mean = np.column_stack([np.bincount(owner, axis, len(tracks)) for axis in seen.rays[members].T])
+    spread = np.sqrt((1 - (mean**2).sum(1) / tracks.counts**2).clip(1e-6))
+    sigmas = np.hypot(MISFIT * tracks.size, seen.blur * tracks.reach) / spread
+    return np.asarray(1 - (sigmas / np.maximum(leans, sigmas)) ** 4)
 
 
 def _fit(seen: Sightings, tracks: Tracks) -> tuple[Floats, Floats]:

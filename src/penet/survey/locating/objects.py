@@ -29,7 +29,14 @@ def locate(
     if not len(given):
         return []
     seen, levelled = refined(given, terrain)
-    objects = _judged(seen, _tracks(seen, levelled), levelled, least_views)
+    tracks = _tracks(seen, levelled)
+    for _ in range(2):  # too few boxes for a pattern still show how well the poses agree
+        if (blur := Tracker(seen).blur(tracks[tracks.stand_on(levelled)])) > max(
+            1.5 * seen.blur, np.median(seen.pixel)
+        ):
+            seen = replace(seen, blur=blur)
+            tracks = _tracks(seen, levelled)
+    objects = _judged(seen, tracks, levelled, least_views)
     objects = [
         found if given.posed[seen.photo[found.views]].any() else replace(found, flags=(*found.flags, "posed by tags"))
         for found in objects
@@ -84,9 +91,15 @@ def _judged(seen: Sightings, tracks: Tracks, terrain: Terrain, least_views: int 
     # Known ground confirms two views as a third would.
     is_held = is_on & (terrain.at(tracks.centre).sigma < np.maximum(KNOWN, 0.05 * tracks.reach)) & (chances <= 4)
     least = np.where(is_held, 2, LEAST_VIEWS) if least_views is None else np.where(chances > 2, max(least_views, 3), 2)
+    # Pairs that many other photos deny show how often two rays meet by chance.
+    if ((counts == 2) & (chances >= SURE_VIEWS)).sum() > max(3, 0.1 * (counts > 2).sum()):
+        is_chance = counts == 2
+    else:
+        is_chance = np.zeros(len(tracks), bool)
     rejections = _impossible(tracks, terrain) | {
         "only {} of the {} photos that have it in frame show it": (counts < np.minimum(least, chances))
         | (counts < LEAST_SHARE * chances),
+        "only two photos show it, and among so many stray boxes that may be chance": is_chance & (least_views != 2),
         "its views are too alike to fix its place": uncertainty > np.maximum(0.5 * size, 2 * seen.blur * tracks.reach),
     }
     # Close to the cameras few photos overlap, so there a chance meeting of rays has nothing to contradict it.

@@ -17,16 +17,18 @@ NEAR, AROUND = (1, 2, 3), (1, 2, 3, 5, 8)  # a photo's partners by rank: to find
 MOST_PHOTOS = 200  # that are matched, unless their poses need it
 AGREED = 0.45  # jitters: poses under which matched rays miss by less are left as they are
 LEAST_TIES = 8  # matched boxes that tie a photo to the others
+MOST_TURN = 0.3  # radians of doubt about a pose, beyond which its pattern is not sought
 ROUNDS = 10
 
 
 def refined(seen: Sightings, terrain: Terrain) -> tuple[Sightings, Terrain]:
     """The poses, nudged if matched boxes clearly miss each other; and the terrain, with the level of those boxes."""
-    if not len(pairs := photo_pairs(seen, seen.whole, AROUND)):
+    usable = seen.whole & (seen.guesses[:, 2:4].max(1) < MOST_TURN)[seen.photo]
+    if not len(pairs := photo_pairs(seen, usable, AROUND)):
         return seen, terrain
     rough = terrain
     if not terrain.surfaces:
-        matches = Matcher(seen, Depths.of(seen, terrain)).matches(_some(photo_pairs(seen, seen.whole, NEAR)))
+        matches = Matcher(seen, Depths.of(seen, terrain)).matches(_some(photo_pairs(seen, usable, NEAR)))
         rough = terrain.plus(_level(seen, matches))
     matcher = Matcher(seen, Depths.of(seen, rough))
     asked = _some(pairs) if seen.posed.all() else pairs
@@ -39,7 +41,7 @@ def refined(seen: Sightings, terrain: Terrain) -> tuple[Sightings, Terrain]:
         return seen, terrain.plus(_level(seen, matches))
     misses = Meetings.of(seen, matches.a, matches.b).misses / wobble(seen, matcher.depths)[matches.a]
     if seen.posed.all() and (excess := float(np.median(misses))) > 1:  # rougher than matched poses should be
-        seen = replace(seen, guesses=seen.guesses * 2 * excess)
+        seen = replace(seen, guesses=seen.guesses * 1.5 * excess)
         matcher = Matcher(seen, matcher.depths)
         matches = matcher.matches(asked)
     moved = _nudged(seen, matches if len(asked) == len(pairs) else matcher.matches(pairs), rough)
@@ -96,7 +98,7 @@ def _nudged(seen: Sightings, matches: Matches, terrain: Terrain, start: Sighting
         by_pose = _blocks(weights * np.concatenate([-aside, np.cross(np.eye(3), rays[:, None])], 2), photo, count)
         by_point = _blocks(weights * aside, group, len(points))
         wanted = -(weights[:, 0] * misses).ravel()
-        normals = np.eye(3) / (0.05 * ranges[: len(points), None, None]) ** 2  # damped, or a wrong match flies off
+        normals = np.eye(3) / ranges[: len(points), None, None] ** 2
         normals[:, 2, 2] += hold
         np.add.at(normals, group, weights**2 * aside @ aside)
         inverse = _blocks(np.linalg.inv(normals), np.arange(len(points)), len(points))
@@ -105,7 +107,8 @@ def _nudged(seen: Sightings, matches: Matches, terrain: Terrain, start: Sighting
         reduced = by_pose.T @ by_pose - mixed @ inverse @ mixed.T + sparse.diags_array(firmness)
         held = firmness * np.hstack([shifts, turns.as_rotvec()]).ravel()
         change = spsolve(reduced.tocsc(), by_pose.T @ wanted - held - mixed @ (inverse @ pull))
-        points = points + (inverse @ (pull - mixed.T @ change)).reshape(-1, 3)
+        most = 0.1 * ranges[: len(points), None]  # or a wrong match flies off
+        points = points + (inverse @ (pull - mixed.T @ change)).reshape(-1, 3).clip(-most, most)
         shifts = shifts + change.reshape(-1, 6)[:, :3]
         turns = Rotation.from_rotvec(change.reshape(-1, 6)[:, 3:]) * turns
     is_tied = np.bincount(seen.photo[np.unique(boxes[errors < 3])], minlength=count) >= LEAST_TIES

@@ -61,7 +61,7 @@ def place_by_rays(
     lost = drops.boxes[loose & np.isnan(drops.depths) & is_sure[drops.boxes]]
     clear = ~loose & (drops.sigmas < VAGUEST * drops.depths)
     lone = drops.where(clear)
-    is_refuted = _could_be_fixed(seen, seen.photo[lone.boxes], lone.feet, 0.3 * lone.depths * seen.span[lone.boxes])
+    is_refuted = _could_be_fixed(seen, seen.photo[lone.boxes], lone.feet, 0.6 * lone.depths * seen.span[lone.boxes])
     if (is_refuted & seen.whole[lone.boxes]).sum() > FALSE * used.sum():
         is_refuted |= _overlapped(seen, terrain)[seen.photo[lone.boxes]]
     clear[clear] = ~is_refuted

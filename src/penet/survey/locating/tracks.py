@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from penet.core.arrays import Floats, Ints, Mask
+from penet.survey.locating.patterns import jitter
 from penet.survey.locating.seeds import find_seeds
 from penet.survey.locating.sightings import Sightings, ranks_within
 from penet.survey.locating.terrain import MIDDLE, Terrain
@@ -16,6 +17,7 @@ FURTHEST = 3.0  # times the seed's distance, from which other photos may show it
 LEAST_SHARE = 0.2  # of the photos that have an object in frame must show it
 SAME = 0.3  # of their size, within which two tracks that share few photos are one object
 RIVALS = [1, 2, 3]  # the boxes of a photo that are tried for an object, by their nearness to it
+ROUGHEST = 0.04  # radians by which a pose may be found to miss
 _AT_ONCE = 4000  # seeds
 
 
@@ -55,6 +57,11 @@ class Tracks:
     def rows(self) -> tuple[Ints, Ints]:
         """The track and the detection of every member."""
         return np.repeat(np.arange(len(self)), self.counts), np.concatenate([np.zeros(0, int), *self.members])
+
+    @property
+    def firsts(self) -> Ints:
+        """One detection of each."""
+        return self.rows[1][self.counts.cumsum() - self.counts]
 
     def count_of(self, boxes: Mask) -> Ints:
         return np.bincount(self.rows[0][boxes[self.rows[1]]], minlength=len(self))
@@ -110,7 +117,7 @@ class Tracker:
     def settled(self, tracks: Tracks, free: Mask, terrain: Terrain) -> Tracks:
         """Each detection goes to the track that it fits best, not to the one that came first."""
         seen, tracks = self.seen, self.merged(tracks)
-        families = seen.family[tracks.rows[1][tracks.counts.cumsum() - 1]]
+        families = seen.family[tracks.firsts]
         owner, boxes = self._near(tracks.centre, tracks.size, FURTHEST * tracks.reach, families)
         misfit = np.full(len(owner), np.inf)
         for part, rows in tables(owner):
@@ -124,6 +131,27 @@ class Tracker:
         start = ranks_within(owner * len(seen.eyes) + seen.photo[boxes], misfit[best]) == 0
         tracks = self._grown(owner, boxes, start, tracks.centre, tracks.size, terrain)
         return tracks[tracks.counts >= 2]
+
+    def blur(self, tracks: Tracks) -> float:
+        """Radians by which the poses miss, from the boxes that lie beside objects and far from any other box."""
+        seen = self.seen
+        owner, photo = seen.photos_showing(tracks.centre, 1.2 * tracks.reach, -tracks.size / 2)
+        owner, photo = owner[seen.posed[photo]], photo[seen.posed[photo]]
+        lines = tracks.centre[owner] - seen.eyes[photo]
+        spots = seen.in_view(photo, lines[:, None])[:, 0]
+        distances, boxes = seen.nearest(photo, seen.family[tracks.firsts][owner], spots, [1, 2])
+        box, ranges = boxes[:, 0], np.linalg.norm(lines, axis=1)
+        misses = np.linalg.norm(lines / ranges[:, None] - seen.rays[box], axis=1)
+        is_alike = np.abs(np.log(seen.span[box] * ranges / tracks.size[owner])) < 0.3
+        is_clear = (
+            (box >= 0) & is_alike & seen.whole[box] & (distances[:, 0] < np.minimum(distances[:, 1] / 2, ROUGHEST))
+        )
+        excess = misses[is_clear] ** 2 - (1.5 * jitter(seen)[box[is_clear]]) ** 2
+        owners = np.full(len(seen), -1)
+        owners[tracks.rows[1]] = tracks.rows[0]
+        if len(excess) < 8 or (owners[box] == owner)[is_clear].mean() > 0.96:  # they have joined as it is
+            return 0
+        return float(np.sqrt(max(0, np.quantile(excess, 0.85))) / 1.5)
 
     def _near(self, points: Floats, sizes: Floats, within: Floats, families: Ints) -> tuple[Ints, Ints]:
         """Pairs of an object and a box that may show it."""
