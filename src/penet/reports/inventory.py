@@ -30,7 +30,7 @@ def inventory_report(inventory: Inventory, orthophoto: Path | None = None, made_
     page = MapPage(
         "Objects",
         inventory.summary(),
-        site.frame.crs and site.frame.name,
+        site.frame.name if site.frame.crs else None,
         [*objects.values(), *missing, *unsought],
         survey_backdrops(photos, site.frame, _space(inventory), feet, orthophoto),
         made_by,

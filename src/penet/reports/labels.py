@@ -67,7 +67,7 @@ def labels_report(labelling: Labelling, method: str, orthophoto: Path | None, ma
     page = MapPage(
         "Labels",
         f"{labelling.summary()}\nMade from the point cloud with method={method}.",
-        labelling.frame.crs and labelling.frame.name,
+        labelling.frame.name if labelling.frame.crs else None,
         [_object(outcome, labelling) for outcome in outcomes],
         survey_backdrops(photos, labelling.frame, labelling.space, np.zeros((0, 3)), orthophoto),
         made_by,

@@ -27,6 +27,7 @@ STATUS_COLOURS = {
     "raised": "#b57bff",
     "not searched for": "#c9ced6",
 }
+ABSENT = ("missing", "not searched for")  # entries of a register, which the totals leave out
 MOST_STATUS_COLUMNS = 8  # in the table of totals
 OUTLINE_ERROR = 0.03  # of an object's size
 MOST_CORNERS = 150_000  # of all outlines together; beyond that, each is drawn as a rectangle
@@ -62,12 +63,15 @@ class MapPage:
 
     def render(self, pictures: Mapping[MapObject, Sequence[Picture]]) -> str:
         statuses = self._data["statuses"]
+        totals = Counter(dict.fromkeys(self._data["classes"], 0))
+        totals.update(one.name for one in self.objects if one.status not in ABSENT)
         return pages.render(
             "map.html",
             self._data | {"pictures": [pictures.get(one, ()) for one in self.objects]},
             self.made_by,
             page=self,
-            classes=Counter(one.name for one in self.objects).most_common(),
+            totals=totals,
+            heading="found" if set(ABSENT) & set(statuses) else "total",
             statuses=statuses if any(statuses) and len(statuses) <= MOST_STATUS_COLUMNS else [],
             by_status=Counter(one.status for one in self.objects),
             by_both=Counter((one.name, one.status) for one in self.objects),

@@ -39,7 +39,7 @@ class Grid:
         return cls((turned.min(1) - 1) @ axes, axes, np.ptp(turned, axis=1) + 2, (1, 1))
 
     def divided(self, least_step: float, most_cells: int, longest: int = LONGEST) -> Grid:
-        step = max(least_step, math.sqrt(self.extent.prod() / most_cells), self.extent.max() / longest)
+        step = max(least_step, math.sqrt(self.extent.prod() / most_cells), float(self.extent.max()) / longest)
         columns, rows = np.ceil(self.extent / step).astype(int).tolist()
         return replace(self, size=(columns, rows))
 
@@ -50,7 +50,7 @@ class Grid:
     @property
     def corners(self) -> Floats:
         """The top left, top right and bottom left."""
-        return self.corner + np.vstack([[0, 0], self.axes * self.extent[:, None]])
+        return np.asarray(self.corner + np.vstack([[0, 0], self.axes * self.extent[:, None]]))
 
     def cells(self, plan: Floats) -> Ints:
         """(2, N): the column and row of each point."""
@@ -78,7 +78,7 @@ class Relief:
         away, nearest = cv2.distanceTransformWithLabels(
             empty.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
         )
-        return cls(grid, tops[~empty.ravel()][nearest - 1], away <= max(1, GAP / grid.step))
+        return cls(grid, tops[~empty.ravel()][nearest.astype(int) - 1], away <= max(1, GAP / grid.step))
 
     @classmethod
     def of_cloud(cls, space: Occupancy) -> Relief:

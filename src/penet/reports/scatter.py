@@ -36,7 +36,7 @@ def _turned_along(plan: Floats, guide: Floats) -> Floats:
     """`plan` turned so that the long axis of `guide` is x."""
     east, north = np.linalg.eigh(np.cov(guide.T))[1][:, -1] if len(guide) > 1 else (1, 0)
     east, north = (east, north) if east >= 0 else (-east, -north)
-    return plan @ np.array([[east, -north], [north, east]])
+    return np.asarray(plan @ np.array([[east, -north], [north, east]]))
 
 
 def _panel(spots: Floats, colours: Floats) -> Pixels:

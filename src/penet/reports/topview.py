@@ -87,7 +87,7 @@ def _between(feet: Floats, cameras: list[Camera]) -> Relief | None:
         return None
     rough = Relief.of(feet, Grid.around(plan).divided(1, 40_000))
     heights = cv2.GaussianBlur(rough.heights, (0, 0), max(1, 8 / rough.grid.step))
-    return Relief(rough.grid, heights, np.ones_like(rough.present))
+    return Relief(rough.grid, np.asarray(heights), np.ones_like(rough.present))
 
 
 def _merits(camera: Camera, points: Floats) -> Floats:
@@ -170,7 +170,8 @@ def _warped(camera: Camera, path: Path, points: Floats, weights: Floats, step: f
     photo = resize(photo, min(size, size_of(photo)))
     places = camera.project(points.reshape(-1, 3))[0] * np.divide(size_of(photo), camera.lens.size) - 0.5
     places = np.nan_to_num(places, nan=-1e4).astype(np.float32).reshape(*weights.shape, 2)
-    places, weights = (cv2.resize(values, None, fx=CELL, fy=CELL) for values in (places, weights))
+    places, weights = (np.asarray(cv2.resize(values, None, fx=CELL, fy=CELL)) for values in (places, weights))
     warped = cv2.remap(cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA), places[..., 0], places[..., 1], cv2.INTER_LINEAR)
-    warped[..., 3] //= 255
-    return np.asarray(warped * (weights * warped[..., 3])[..., None])
+    weights *= warped[..., 3] == 255
+    warped[..., 3] = 1
+    return np.asarray(warped * weights[..., None])

@@ -1,6 +1,7 @@
 const MOST_EXAMPLES = 24;
 const MOST_DOUBTS = 120;
 const MOST_CAPTIONS = 40; // in view
+const CAPTIONED = 36; // pixels of the screen, from which a box has room for its name
 const DOUBTED = data.kinds.length; // the last choice of the filter by kind
 
 for (const photo of data.photos) {
@@ -49,8 +50,8 @@ function drawView() {
   draw.found(founds.map(place));
   draw.fault(errors.map(({ box }) => around(box, 2)));
   draw.chosen(chosen ? [around(chosen.box, 6)] : []);
-  const seen = [...truths, ...founds].filter(([x, y]) => stage.holds(x, y));
-  const named = seen.length <= MOST_CAPTIONS ? seen : [chosen?.truth, chosen?.found].filter(Boolean);
+  const seen = [...truths, ...founds].filter(([x, y, width, height]) => Math.max(width, height) > CAPTIONED * stage.step && stage.holds(x, y));
+  const named = [...new Set([...(seen.length <= MOST_CAPTIONS ? seen : []), chosen?.truth, chosen?.found])].filter(Boolean);
   draw.captions(named.map(([x, y, , height, label, score]) => (score === undefined
     ? { x, y: y - 8 * stage.step, text: data.names[label], text_color: "#2bff64", text_baseline: "bottom" }
     : { x, y: y + height + 8 * stage.step, text: `${data.names[label]} ${score.toFixed(2)}`, text_color: "#ff9df7", text_baseline: "top" })));

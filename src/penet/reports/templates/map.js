@@ -82,7 +82,7 @@ function filter() {
   const [ofClass, ofStatus] = [filterOf(byId("class")), filterOf(byId("status"))];
   const sought = byId("search").value.trim().toLowerCase();
   shown = objects.filter((one) => ofClass(one.label) && ofStatus(one.status) && one.id.toLowerCase().includes(sought));
-  byId("count").textContent = `${shown.length} of ${objects.length} objects`;
+  byId("count").textContent = `${shown.length} of ${objects.length} shown`;
   const by = byId("colour").value;
   const groups = [...Map.groupBy(shown, groupOf)].sort((a, b) => b[1].length - a[1].length).slice(0, MOST_KEYS);
   byId("legend").replaceChildren(...groups.map(([index]) => key(data[by === "class" ? "classes" : "statuses"][index] || "other", colours[by][index])));
