@@ -52,7 +52,7 @@ def align(matched: Matched, scan: Scan, site: Reconciled, settings: Georeference
     if not misfit.is_plan_clear:
         if misfit.is_plan_off and misfit.size > MATTERS:
             raise UserError(
-                f"The cameras are about {misfit.size:.1f} m off the cloud, and the site has too little shape to say "
+                f"The cameras are off the cloud, by perhaps {misfit.size:.1f} m, and it has too little shape to say "
                 f"which way. A rough guess moves them {figure}. {_REMEDY}"
             )
         if exact and site.accuracy > MATTERS:
