@@ -24,9 +24,9 @@ def browser_data(mistakes: Mistakes, doubts: dict[int, str], room: int) -> dict[
     analysis = mistakes.analysis
     pooled = analysis.pooled
     images = analysis.truth.images
-    scores = mistakes.scores
-    doubted = sorted(doubts, key=lambda index: -(scores[index] or 0.5))[:MOST_DOUBTS]
-    examples = [*doubted, *_examples(mistakes)]
+    doubted = np.array(list(doubts), int)
+    examples = _worst(mistakes, doubted, np.unique(list(doubts.values()), return_inverse=True)[1], MOST_DOUBTS)
+    examples += _worst(mistakes, np.arange(len(mistakes)), mistakes.labels * len(Kind) + mistakes.kinds, MOST_CROPS)
     sure = np.flatnonzero(mistakes.sure)
     owners = {"true": pooled.true_image, "found": pooled.found_image[sure], "errors": mistakes.images}
     starts = {key: np.searchsorted(own, np.arange(len(images) + 1)) for key, own in owners.items()}
@@ -64,15 +64,14 @@ def browser_data(mistakes: Mistakes, doubts: dict[int, str], room: int) -> dict[
     return {"photos": [photo(number) for number in listed]}
 
 
-def _examples(mistakes: Mistakes) -> list[int]:
-    """The worst of each class and kind, taken in turns: the surest detections, and the largest misses."""
-    badness = np.where(mistakes.found >= 0, mistakes.scores, areas(mistakes.xyxy))
-    groups = mistakes.labels * len(Kind) + mistakes.kinds
+def _worst(mistakes: Mistakes, among: Ints, groups: Ints, most: int) -> list[int]:
+    """The worst of each group, taken in turns: the surest detections, and the largest misses."""
+    badness = np.where(mistakes.found >= 0, mistakes.scores, areas(mistakes.xyxy))[among]
     order = np.lexsort((-badness, groups))
     ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    # A common mistake gets more turns, but no class or kind crowds out the others.
+    # A common mistake gets more turns, but no group crowds out the others.
     turns = (ranks + 0.5) / np.sqrt(np.bincount(groups)[groups[order]])
-    return list(order[np.argsort(turns, kind="stable")[:MOST_CROPS]].tolist())
+    return list(among[order[np.argsort(turns, kind="stable")[:most]]].tolist())
 
 
 def _listed(errors: Ints, wanted: Ints, boxes: Ints) -> list[int]:

@@ -170,7 +170,9 @@ def _warped(camera: Camera, path: Path, points: Floats, weights: Floats, step: f
     photo = resize(photo, min(size, size_of(photo)))
     places = camera.project(points.reshape(-1, 3))[0] * np.divide(size_of(photo), camera.lens.size) - 0.5
     places = np.nan_to_num(places, nan=-1e4).astype(np.float32).reshape(*weights.shape, 2)
-    places, weights = (np.asarray(cv2.resize(values, None, fx=CELL, fy=CELL)) for values in (places, weights))
+    places, weights = (
+        np.asarray(cv2.resize(values, None, fx=CELL, fy=CELL), np.float32) for values in (places, weights)
+    )
     warped = cv2.remap(cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA), places[..., 0], places[..., 1], cv2.INTER_LINEAR)
     weights *= warped[..., 3] == 255
     warped[..., 3] = 1

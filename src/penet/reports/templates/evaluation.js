@@ -135,13 +135,13 @@ function exampleOf(error, caption) {
 }
 
 /** Classes and kinds take turns, so that the large objects of one do not hide the many of another. */
-function examplesAmong(errors) {
-  const groups = Map.groupBy(errors, ({ label, kind }) => `${label} ${kind}`).values();
+function examplesAmong(errors, most, groupOf = ({ label, kind }) => `${label} ${kind}`) {
+  const groups = Map.groupBy(errors, groupOf).values();
   const turns = [...groups].flatMap((own) => own
     .sort((a, b) => Boolean(b.crop) - Boolean(a.crop) || worstFirst(a, b))
-    .slice(0, MOST_EXAMPLES)
+    .slice(0, most)
     .map((error, rank) => [(rank + 0.5) / Math.sqrt(own.length), error]));
-  return turns.sort(([a], [b]) => a - b).slice(0, MOST_EXAMPLES).map(([, error]) => error);
+  return turns.sort(([a], [b]) => a - b).slice(0, most).map(([, error]) => error);
 }
 
 function filter() {
@@ -155,8 +155,8 @@ function filter() {
   const rest = data.photos.length < IMAGES ? ` This page lists the worst ${data.photos.length} of the ${IMAGES} photos.` : "";
   byId("count").textContent = `${errors.length} errors in ${ranked.filter((entry) => entry.errors.length).length} photos.${rest}`;
   const pictured = errors.filter(({ photo }) => photo.uri);
-  byId("examples").replaceChildren(...examplesAmong(pictured).map((error) => exampleOf(error, describe(error))));
-  const doubted = pictured.filter(({ doubt, crop }) => doubt && crop).sort(worstFirst).slice(0, MOST_DOUBTS);
+  byId("examples").replaceChildren(...examplesAmong(pictured, MOST_EXAMPLES).map((error) => exampleOf(error, describe(error))));
+  const doubted = examplesAmong(pictured.filter(({ doubt }) => doubt), MOST_DOUBTS, ({ doubt }) => doubt);
   byId("doubts").replaceChildren(...doubted.map((error) => exampleOf(error, `${error.doubt}? ${describe(error).split(": ").slice(1).join(": ")}`)));
   openPhoto(ranked[0]?.photo ?? open);
 }
