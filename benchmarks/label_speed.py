@@ -1,8 +1,10 @@
 """`penet labels` against a plain script, side by side: nothing cached, after one mark moved, and at ten times the size.
 
-    python benchmarks/label_speed.py FOLDER
+    python benchmarks/label_speed.py FOLDER [seed=21 cluttered=true ...]
 
-The simulated surveys are made in FOLDER on first use (2 GB). Times are of whole commands, the median of the rounds.
+The simulated surveys are made in FOLDER on first use (2 GB), with any further settings.
+`camera_offset=0,0,0` gives the time without the matching that checks cameras against cloud.
+Times are of whole commands, the median of the rounds.
 Memory is the peak of the proportional set size, summed over the command's processes.
 """
 
@@ -16,12 +18,13 @@ from pathlib import Path
 import laspy
 import numpy as np
 import shapely
-from timing import PENET, run
+from timing import PENET, command, run
 
 from penet.survey.cameras import pix4d, read_project
 
 ROUNDS, COPIES, LENGTH = 3, 10, 630
-SURVEY = ["seed=7", f"length={LENGTH}", "density=455", "step=10.5", "width=5472"]  # 20 M points, 300 photos, 35 objects
+# 20 M points, 300 photos, 35 objects
+SURVEY = {"seed": 7, "length": LENGTH, "density": 455, "step": 10.5, "width": 5472}
 
 
 def shifted(features, by, start=0):
@@ -64,9 +67,9 @@ def one_round(folder, watch=False):
 
 
 def times_in(work, small, large, watch):
-    def labels(survey, objects):
+    def labels(survey, objects, out):
         files = {"cameras": survey / "params", "cloud": survey / "cloud.laz", "images": survey / "images"}
-        words = (f"{key}={path}" for key, path in (files | {"objects": objects, "out": work / survey.name}).items())
+        words = (f"{key}={path}" for key, path in (files | {"objects": objects, "out": work / out}).items())
         return [*PENET, "labels", *words]
 
     marks = json.loads((small / "objects.geojson").read_text())
@@ -74,17 +77,20 @@ def times_in(work, small, large, watch):
     (work / "moved.geojson").write_text(json.dumps(marks))
     commands = {
         "plain script": [sys.executable, Path(__file__).with_name("plain_labels.py"), small, work / "plain.json"],
-        "penet, nothing cached": labels(small, small / "objects.geojson"),
-        "penet, one mark moved": labels(small, work / "moved.geojson"),
-        "penet, ten times the survey": labels(large, large / "objects.geojson"),
+        "penet, nothing cached": labels(small, small / "objects.geojson", "small"),
+        "penet, one mark moved": labels(small, work / "moved.geojson", "small"),
+        "penet, ten times the survey": labels(large, large / "objects.geojson", "large"),
     }
-    return {name: run(command, work / "cache", watch)[watch] for name, command in commands.items()}
+    figures = {name: run(words, work / "cache", watch)[watch] for name, words in commands.items()}
+    unchecked = [*labels(small, small / "objects.geojson", "unchecked"), "camera_offset=0,0,0"]
+    return figures | {"penet, cold, with no matching": run(unchecked, work / "empty", watch)[watch]}
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
     if not (folder / "large/objects.geojson").exists():
-        subprocess.run([*PENET, "simulate", *SURVEY, f"out={folder / 'small'}"], check=True)
+        settings = SURVEY | dict(word.split("=") for word in sys.argv[2:])
+        subprocess.run(command("simulate", **settings, out=folder / "small"), check=True)
         repeat(folder / "small", folder / "large")
     memory, rounds = one_round(folder, watch=True), [one_round(folder) for _ in range(ROUNDS)]
     seconds = {name: np.median([times[name] for times in rounds]) for name in memory}

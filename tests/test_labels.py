@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
+from penet.core.boxes import iou
 from penet.formats import coco
 from penet.survey import clouds
 from penet.survey.labelling import search
@@ -196,3 +197,13 @@ def test_the_simulation_follows_its_seed(penet, tmp_path):
     first = contents(1, "a")
     assert all(a != b for a, b in zip(first, contents(2, "b"), strict=True))
     assert contents(1, "b") == first
+
+
+def test_real_street_poles_keep_their_arms(real_data, penet, load, tmp_path):
+    folder = real_data / "surveys/street-poles"
+    files = {"cameras": "params", "cloud": "cloud.laz", "objects": "objects.geojson", "images": "images"}
+    penet("labels", *(f"{key}={folder / name}" for key, name in files.items()), "formats=null", out=tmp_path)
+    images = coco.read(tmp_path / "annotations.json").images
+    made = {(i.name, id_): xyxy for i in images for id_, xyxy in zip(i.objects, i.regions.xyxy, strict=True)}
+    rows = [row for row in load(folder / "truth.json") if row["in_frame"] >= 0.9]
+    assert np.mean([iou(np.array(row["xyxy"]), made[row["image"], row["id"]]) for row in rows]) > 0.85
