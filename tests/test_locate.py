@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.spatial import KDTree
 
+from penet.cli import main
 from penet.core.boxes import Boxes, bounds
 from penet.formats import coco
 from penet.survey.cameras import read_project
@@ -104,7 +105,8 @@ def test_each_object_is_located_once_and_compared_with_the_register(
 ):
     register = load(survey / "objects.geojson")
     ghost = {"type": "Point", "coordinates": [492_030, 321_015]}
-    register["features"][0] = {"type": "Feature", "geometry": ghost, "properties": {"id": 99, "class": "<b>pole"}}
+    register["features"][0] = {"type": "Feature", "geometry": ghost, "properties": {"id": 99, "class": "pole"}}
+    register["features"].append({"type": "Feature", "geometry": ghost, "properties": {"id": 98, "class": "<b>bench"}})
     (tmp_path / "register.geojson").write_text(json.dumps(register))
     words = (
         f"detections={detections.parent}",
@@ -120,10 +122,13 @@ def test_each_object_is_located_once_and_compared_with_the_register(
     assert sorted(row["status"] for row in table(out / "register.csv")) == ["matched"] * (len(places) - 1) + [
         "missing",
         "new",
+        "not searched for",
     ]
     assert all(6 < float(row["height"]) < 11 and abs(float(row["z"]) - 280) < 2 for row in table(out / "objects.csv"))
+    assert {pyogrio.read_info(out / f"objects.{kind}")["features"] for kind in ("kml", "shp")} == {len(places)}
+    assert load(out / "provenance.json")["settings"]["objects"] == "register.geojson"
     report = (out / "report.html").read_text()
-    assert "<b>" not in report
+    assert "<b>bench" not in report
     assert report.count("data:image/jpeg") >= len(places)
 
 
@@ -147,20 +152,40 @@ def test_detections_of_another_survey_are_refused(refused, survey, detections, t
     )
 
 
-def test_an_unstated_height_datum_is_refused_until_it_is_given(penet, refused, survey, detections, tmp_path):
+def test_an_unstated_height_datum_is_found_or_given(penet, survey, detections, tmp_path, capsys):
     cloud = laspy.read(survey / "cloud.laz")
     cloud.z = cloud.z + 34
     cloud.write(tmp_path / "high.las")
     words = "locate", f"detections={detections}", f"cameras={survey / 'params'}", f"cloud={tmp_path / 'high.las'}"
-    assert re.search(r"different height datums.*about \+3[34]", refused(*words))
-    rows = table(penet(*words, "height_offset=34", out=tmp_path / "out") / "objects.csv")
-    assert [float(row["z"]) for row in rows] == pytest.approx(
-        [314] * len(coco.read(survey / "truth.json").places), abs=2
+    count = len(coco.read(survey / "truth.json").places)
+    for name, offset in {"found": [], "given": ["height_offset=34"]}.items():
+        rows = table(penet(*words, *offset, out=tmp_path / name) / "objects.csv")
+        assert [float(row["z"]) for row in rows] == pytest.approx([314] * count, abs=2)
+    assert "The cameras were moved" in capsys.readouterr().out
+
+
+def test_without_photos_a_wrong_height_datum_shows_in_the_objects(refused, survey, detections, load, tmp_path):
+    cloud = laspy.read(survey / "cloud.laz")
+    cloud.z = cloud.z + 20
+    cloud.write(tmp_path / "high.las")
+    (tmp_path / "detections.json").write_text(json.dumps(load(detections) | {"penet": {}}))
+    message = refused(
+        "locate", f"detections={tmp_path}", f"cameras={survey / 'params'}", f"cloud={tmp_path / 'high.las'}"
     )
+    assert float(re.search(r"(\S+) m under the ground", message)[1]) == pytest.approx(20, abs=1.5)
+
+
+def test_each_class_has_its_own_threshold(penet, survey, detections, load, tmp_path):
+    content = load(detections)
+    content["penet"] = {"thresholds": {"gate": 0.9, "pole": 0.2}}
+    content["annotations"] = [annotation | {"score": 0.5} for annotation in content["annotations"]]
+    (tmp_path / "detections.json").write_text(json.dumps(content))
+    out = penet("locate", f"detections={tmp_path}", f"cameras={survey / 'params'}", "formats=csv", out=tmp_path / "out")
+    assert {row["class"] for row in table(out / "objects.csv")} == {"pole"}
 
 
 @pytest.mark.parametrize("missing", [slice(1), slice(None, None, 4)])
-def test_heights_are_checked_with_the_photos_that_there_are(refused, survey, load, tmp_path, missing):
+def test_heights_are_checked_with_the_photos_that_there_are(survey, load, tmp_path, missing, capsys):
     cloud = laspy.read(survey / "cloud.laz")
     cloud.z += 3
     cloud.write(tmp_path / "high.las")
@@ -168,8 +193,9 @@ def test_heights_are_checked_with_the_photos_that_there_are(refused, survey, loa
     truth = shutil.copy(survey / "truth.json", tmp_path)
     for image in load(truth)["images"][missing]:
         (images / image["file_name"]).unlink()
-    message = refused("locate", f"detections={truth}", f"cameras={survey / 'params'}", f"cloud={tmp_path / 'high.las'}")
-    assert float(re.search(r"about (\S+) m higher", message)[1]) == pytest.approx(3, abs=0.5)
+    files = f"detections={truth}", f"cameras={survey / 'params'}", f"cloud={tmp_path / 'high.las'}"
+    main(["locate", *files, f"out={tmp_path / 'out'}"])  # the cameras are moved if the photos also fix them in plan
+    assert float(re.search(r"(\S+) m (up|higher)", "".join(capsys.readouterr()))[1]) == pytest.approx(3, abs=0.5)
 
 
 @pytest.mark.parametrize("as_shown", [False, True])

@@ -16,6 +16,7 @@ from penet.survey.locating.tracks import LEAST_SHARE, Tracker, Tracks
 
 LEAST_VIEWS, SURE_VIEWS = 3, 5
 ALOFT_SHARE = 0.6  # of the photos that have it in frame must show an object that is off the ground
+CROWD = 200  # boxes in a photo
 KNOWN = 1.5  # metres: ground whose standard deviation is less gives a foot its height
 NOWHERE = Terrain()
 UNDER_THE_GROUND = "its views meet under the ground"
@@ -31,9 +32,8 @@ def locate(
     seen, levelled = refined(given, terrain)
     tracks = _tracks(seen, levelled)
     for _ in range(2):  # too few boxes for a pattern still show how well the poses agree
-        if (blur := Tracker(seen).blur(tracks[tracks.stand_on(levelled)])) > max(
-            1.5 * seen.blur, np.median(seen.pixel)
-        ):
+        blur = Tracker(seen).blur(tracks[tracks.stand_on(levelled)])
+        if blur > max(1.2 * seen.blur, float(np.median(seen.pixel))):
             seen = replace(seen, blur=blur)
             tracks = _tracks(seen, levelled)
     objects = _judged(seen, tracks, levelled, least_views)
@@ -50,6 +50,8 @@ def _tracks(seen: Sightings, terrain: Terrain) -> Tracks:
     sure = tracker.settled(tracker.follow(free, terrain, SURE_VIEWS)[0], free, terrain)
     # Few photos cannot tell one row from the next. So the level of the surest objects guides the search for the rest.
     guide = NOWHERE.plus(level_of(sure.centre, sure.size))
+    if not terrain.surfaces and np.median(np.diff(seen.starts)) > CROWD and sure.counts.sum() < 0.2 * len(seen):
+        return sure[sure.counts > ALOFT_SHARE * sure.chances]  # so many rays meet anywhere, and these agree on no level
     if guide.surfaces:
         more, doubtful = tracker.follow(free, guide, most_cuts=1)
         is_shown = (doubtful.counts >= doubtful.chances / 2) & (doubtful.count_of(seen.whole) > 0)
@@ -62,6 +64,7 @@ def _tracks(seen: Sightings, terrain: Terrain) -> Tracks:
     if terrain.surfaces:  # not everything stands on the ground, nor is the ground known everywhere
         others, _ = tracker.follow(free.copy(), NOWHERE)
         possible = ~np.any(list(_impossible(others, terrain).values()), 0)
+        possible |= others.counts >= np.maximum(SURE_VIEWS, 0.5 * others.chances)  # to be rejected, but no chance
         free[others[possible].rows[1]] = False
         sure, others = sure + others[possible], others[~possible]
     doubtful = doubtful[doubtful.claim(free, terrain)]

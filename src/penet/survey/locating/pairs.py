@@ -26,8 +26,12 @@ class Depths(NamedTuple):
     ground: Ground
 
     @classmethod
-    def of(cls, seen: Sightings, terrain: Terrain) -> Depths:
-        likely, ground = terrain.meet(seen.origins, seen.rays, MIDDLE * seen.span)
+    def of(cls, seen: Sightings, terrain: Terrain, wanted: Mask) -> Depths:
+        """They are not known for the boxes that are not `wanted`."""
+        likely, ground = np.full(len(seen), np.nan), Terrain().at(seen.origins)
+        likely[wanted], own = terrain.meet(seen.origins[wanted], seen.rays[wanted], MIDDLE * seen.span[wanted])
+        for values, known in zip(ground, own, strict=True):
+            values[wanted] = known
         low, high = ground.band(likely * seen.span, likely)
         dips = np.maximum(-seen.rays[:, 2], LEAST_DIP)
         flatness = 1 + 2 * SLOPE * np.sqrt(1 - dips**2) / dips  # along a flat ray, the ground may rise or fall

@@ -28,15 +28,15 @@ def refined(seen: Sightings, terrain: Terrain) -> tuple[Sightings, Terrain]:
         return seen, terrain
     rough = terrain
     if not terrain.surfaces:
-        matches = Matcher(seen, Depths.of(seen, terrain)).matches(_some(photo_pairs(seen, usable, NEAR)))
+        matches = Matcher(seen, Depths.of(seen, terrain, usable)).matches(_some(photo_pairs(seen, usable, NEAR)))
         rough = terrain.plus(_level(seen, matches))
-    matcher = Matcher(seen, Depths.of(seen, rough))
+    matcher = Matcher(seen, Depths.of(seen, rough, usable))
     asked = _some(pairs) if seen.posed.all() else pairs
     matches = matcher.matches(asked)
     if len(matches.a) < 2 * LEAST_TIES:
         misses = matcher.lone_misses(asked[seen.posed[asked].all(1)])
-        excess = np.sqrt(max(0, np.median(misses) ** 2 - AGREED**2)) if len(misses) >= LEAST_TIES else 0
-        return replace(seen, blur=float(excess * np.median(jitter(seen)))), rough
+        excess = np.sqrt(np.maximum(0, np.median(misses) ** 2 - AGREED**2)) if len(misses) >= LEAST_TIES else 0
+        return replace(seen, blur=max(seen.blur, float(excess * np.median(jitter(seen))))), rough
     if seen.posed.all() and _miss(seen, matches) < AGREED:
         return seen, terrain.plus(_level(seen, matches))
     misses = Meetings.of(seen, matches.a, matches.b).misses / wobble(seen, matcher.depths)[matches.a]
@@ -46,7 +46,7 @@ def refined(seen: Sightings, terrain: Terrain) -> tuple[Sightings, Terrain]:
         matches = matcher.matches(asked)
     moved = _nudged(seen, matches if len(asked) == len(pairs) else matcher.matches(pairs), rough)
     # With the poses nearly right, the pairs that were a row out, or not matched at all, are matched again.
-    again = Matcher(moved, Depths.of(moved, terrain.plus(_level(moved, matches)))).matches(pairs)
+    again = Matcher(moved, Depths.of(moved, terrain.plus(_level(moved, matches)), usable)).matches(pairs)
     if len(again.a) >= len(matches.a) / 2:
         moved, matches = _nudged(seen, again, rough, moved), again
     if seen.posed.all() and _miss(moved, matches) > 0.75 * _miss(seen, matches):
@@ -113,7 +113,8 @@ def _nudged(seen: Sightings, matches: Matches, terrain: Terrain, start: Sighting
         turns = Rotation.from_rotvec(change.reshape(-1, 6)[:, 3:]) * turns
     is_tied = np.bincount(seen.photo[np.unique(boxes[errors < 3])], minlength=count) >= LEAST_TIES
     moved = seen.moved(turns.as_matrix(), shifts)
-    return replace(moved, posed=seen.posed | is_tied, guesses=np.where(is_tied[:, None], CALIBRATED, seen.guesses))
+    guesses = np.where(is_tied[:, None], CALIBRATED, seen.guesses)
+    return replace(moved, posed=seen.posed | is_tied, guesses=guesses, blur=0 if is_tied.all() else seen.blur)
 
 
 def _blocks(blocks: Floats, columns: Ints, count: int) -> sparse.bsr_array:

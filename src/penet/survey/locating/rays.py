@@ -34,7 +34,7 @@ class _Drops(NamedTuple):
     surfaces: np.ndarray  # their names
 
     def where(self, which: Mask) -> _Drops:
-        return _Drops(*(values[which] for values in self))
+        return _Drops._make(values[which] for values in self)
 
 
 @dataclass(eq=False)

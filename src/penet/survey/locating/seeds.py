@@ -13,7 +13,7 @@ from penet.survey.locating.terrain import Ground, Terrain
 PARTNERS = (1, 2, 3, 4, 6, 9, 14, 22, 35, 55)  # of a photo: by their rank among its neighbours, so near ones and far
 LEAST_PARALLAX = np.radians(3)
 MISS = 0.2  # of an object's size, by which two rays through it may miss each other
-MOST_MEETINGS = 8  # that are kept of a box with those of another photo
+MOST_MEETINGS = 5  # that are kept of a box with those of another photo
 
 
 class Seeds(NamedTuple):
@@ -22,13 +22,15 @@ class Seeds(NamedTuple):
     sizes: Floats  # metres across
 
 
-def find_seeds(seen: Sightings, usable: Mask, terrain: Terrain) -> Seeds:
+def find_seeds(seen: Sightings, usable: Mask, terrain: Terrain, least_votes: float = 0) -> Seeds:
     """Each usable detection's best pair on the `terrain`, the best of all first."""
-    depths = Depths.of(seen, terrain)
+    depths = Depths.of(seen, terrain, usable)
     photos = np.unique(np.sort(photo_pairs(seen, usable, PARTNERS), axis=1), axis=0)
     parts = [_meetings(seen, batch, usable, depths) for batch in batches(seen, photos, usable)]
     pairs, points, sizes, faults = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(faults - _votes(points, sizes, seen.family[pairs[:, 0]]), kind="stable")
+    votes = _votes(points, sizes, seen.family[pairs[:, 0]])
+    order = np.argsort(faults - votes, kind="stable")
+    order = order[votes[order] >= least_votes]
     best = order[np.unique(np.unique(pairs[order].ravel(), return_index=True)[1] // 2)]
     return Seeds(pairs[best], points[best], sizes[best])
 
@@ -47,7 +49,7 @@ def _meetings(seen: Sightings, photos: Ints, usable: Mask, depths: Depths) -> tu
     good = good[ranks_within(probe[good], faults[good]) < MOST_MEETINGS]
     points = seen.origins[a[good]] + seen.rays[a[good]] * met.depths[0, good, None] - met.gaps[good] / 2
     a, b, sizes = a[good], b[good], sizes[:, good].mean(0)
-    ground = Ground(*(values[a] for values in depths.ground))
+    ground = Ground._make(values[a] for values in depths.ground)
     vague = ground._replace(sigma=np.hypot(ground.sigma, 0.05 * sizes / met.parallax[good]))
     return np.column_stack([a, b]), points, sizes, faults[good] + vague.surprise(points, sizes)
 

@@ -116,7 +116,7 @@ class Terrain:
         """How far each ray runs until it is `rise` times that far above the ground, or NaN; and the ground there."""
         dips = np.maximum(-rays[:, 2], LEAST_DIP) + rise
         depths = np.zeros(len(rays))
-        for share in (1, 0.8, 0.6, 0.6, 0.6):  # damped, as full steps swing about on a slope that faces the camera
+        for share in (1, 0.9, 0.7, 0.7):  # damped, as full steps swing about on a slope that faces the camera
             ground = self.at(origins + rays * depths[:, None])
             depths += share * (((origins[:, 2] - ground.level) / dips).clip(0) - depths)
         meets = (-rays[:, 2] >= LEAST_DIP) & (depths > 0.5) & np.isfinite(ground.sigma)

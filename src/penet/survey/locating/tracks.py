@@ -61,7 +61,7 @@ class Tracks:
     @property
     def firsts(self) -> Ints:
         """One detection of each."""
-        return self.rows[1][self.counts.cumsum() - self.counts]
+        return np.asarray(self.rows[1][self.counts.cumsum() - self.counts])
 
     def count_of(self, boxes: Mask) -> Ints:
         return np.bincount(self.rows[0][boxes[self.rows[1]]], minlength=len(self))
@@ -93,11 +93,11 @@ class Tracker:
 
         Any two rays may meet by chance.
         """
-        seeds = find_seeds(self.seen, free & (self.seen.cut.sum(1) <= most_cuts), terrain)
+        seeds = find_seeds(self.seen, free & (self.seen.cut.sum(1) <= most_cuts), terrain, least - 2.5)
         sure, doubtful, waiting = Tracks.empty(), Tracks.empty(), np.arange(len(seeds.sizes))
         while len(waiting := waiting[free[seeds.pairs[waiting]].all(1)]):
             now = waiting[_leaders(seeds.points[waiting], seeds.sizes[waiting])][:_AT_ONCE]
-            pairs, points, sizes = (values[now] for values in seeds)
+            pairs, points, sizes = seeds.pairs[now], seeds.points[now], seeds.sizes[now]
             ranges = np.linalg.norm(self.seen.origins[pairs] - points[:, None], axis=2).max(1)
             owner, boxes = self._near(points, sizes, FURTHEST * ranges, self.seen.family[pairs[:, 0]])
             owner, boxes = (
@@ -142,10 +142,9 @@ class Tracker:
         distances, boxes = seen.nearest(photo, seen.family[tracks.firsts][owner], spots, [1, 2])
         box, ranges = boxes[:, 0], np.linalg.norm(lines, axis=1)
         misses = np.linalg.norm(lines / ranges[:, None] - seen.rays[box], axis=1)
+        radii = np.minimum(ROUGHEST, np.sqrt(0.025 / np.diff(seen.starts)[photo].clip(1)))  # few lie so near by chance
         is_alike = np.abs(np.log(seen.span[box] * ranges / tracks.size[owner])) < 0.3
-        is_clear = (
-            (box >= 0) & is_alike & seen.whole[box] & (distances[:, 0] < np.minimum(distances[:, 1] / 2, ROUGHEST))
-        )
+        is_clear = (box >= 0) & is_alike & seen.whole[box] & (distances[:, 0] < np.minimum(distances[:, 1] / 2, radii))
         excess = misses[is_clear] ** 2 - (1.5 * jitter(seen)[box[is_clear]]) ** 2
         owners = np.full(len(seen), -1)
         owners[tracks.rows[1]] = tracks.rows[0]
@@ -198,7 +197,9 @@ class Tracker:
         """An object that looks unlike itself from some side may have got a second track, from other photos."""
         tracks = tracks[np.argsort(-tracks.counts, kind="stable")]
         kept, seen = np.ones(len(tracks), bool), self.seen
-        for index, near in enumerate(KDTree(tracks.centre).query_ball_point(tracks.centre, SAME * tracks.size)):
+        places = tracks.centre * (1, 1, 0.4 if seen.blur else 1)  # rough poses show most in the height
+        radii = SAME * tracks.size + 3 * seen.blur * tracks.reach
+        for index, near in enumerate(KDTree(places).query_ball_point(places, radii)):
             own = tracks.members[index]
             for other in (tracks.members[other] for other in near if other < index and kept[other]):
                 shared = np.isin(seen.photo[own], seen.photo[other]).mean()
