@@ -85,8 +85,8 @@ def _layer(path: Path, name: str) -> Layer:
     if info["driver"] == "GeoJSON" and len(json.loads(path.read_bytes()).get("features", ())) > len(numbers):
         raise ValueError('some of its features lack "type": "Feature"')  # GDAL skips those without a word
     fields = {field: column.tolist() for field, column in zip(meta["fields"], columns, strict=True)}
-    if info["driver"] == "LIBKML" and "id2" in fields:  # GDAL's own `id` is that of the XML element
-        fields["id"] = fields.pop("id2")
+    if info["driver"] == "LIBKML" and any(cell is not None for cell in fields.get("id2", ())):
+        fields["id"] = fields.pop("id2")  # GDAL's own `id` is that of the XML element
     if info["fid_column"]:  # a GeoPackage's key may be the marks' id
         fields.setdefault(info["fid_column"], numbers.tolist())
     places = [f"feature {number} of {name}" for number in range(1, len(numbers) + 1)]
