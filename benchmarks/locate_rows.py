@@ -49,8 +49,8 @@ CASES = {
     "cars, rough poses": Case("cars", metres=0.5, degrees=0.5),
     "cars, oblique": Case("cars", 0.2, 0.2, height=40, tilt=35),
     "lattice, cloud": Case("lattice", cloud=True, relief=0),
-    "crowded": Case(scale=0.38),
-    "crowded, cloud": Case(scale=0.38, cloud=True),
+    "crowded": Case(scale=0.35),
+    "crowded, cloud": Case(scale=0.35, cloud=True),
 }
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import laspy
 import numpy as np
 import pytest
 import rasterio
@@ -15,7 +16,9 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from penet.core.boxes import Boxes, bounds
+from penet.survey.cameras import read_project
 from penet.survey.cameras.camera import Guess
+from penet.survey.cameras.photos import match_photos
 from penet.survey.clouds.occupancy import Occupancy, fixed_point
 from penet.survey.locating import surfaces
 from penet.survey.locating.objects import UNDER_THE_GROUND, locate
@@ -136,14 +139,10 @@ class Water(geotagged.Ground):
         return np.full(plan.shape[:2], 90, np.uint8)
 
 
-def card(folder, plan, feet, **flight):
-    """The settings for blank photos with tags, and their boxes. One more photo has no position."""
-    cameras = geotagged.fly(folder / "card", Water(0), plan, **flight)
-    geotagged.save(folder / "card/indoors.jpg", np.zeros((320, 480), np.uint8))
-    names = [*(camera.photo for camera in cameras), "indoors.jpg"]
-    boxes = [(n, box) for n, own in enumerate(boxed(cameras, feet, 2 * CUBE)) for box in own.xyxy]
+def write_boxes(folder, names, size, found):
+    boxes = [(n, box) for n, own in enumerate(found) for box in own.xyxy]
     content = {
-        "images": [{"id": n, "file_name": name, "width": 480, "height": 320} for n, name in enumerate(names)],
+        "images": [{"id": n, "file_name": name, "width": size[0], "height": size[1]} for n, name in enumerate(names)],
         "annotations": [
             {"id": id_, "image_id": n, "category_id": 1, "bbox": [*box[:2], *box[2:] - box[:2]], "score": 0.9}
             for id_, (n, box) in enumerate(boxes)
@@ -151,6 +150,14 @@ def card(folder, plan, feet, **flight):
         "categories": [{"id": 1, "name": "boat"}],
     }
     (folder / "detections.json").write_text(json.dumps(content))
+
+
+def card(folder, plan, feet, **flight):
+    """The settings for blank photos with tags, and their boxes. One more photo has no position."""
+    cameras = geotagged.fly(folder / "card", Water(0), plan, **flight)
+    geotagged.save(folder / "card/indoors.jpg", np.zeros((320, 480), np.uint8))
+    names = [*(camera.photo for camera in cameras), "indoors.jpg"]
+    write_boxes(folder, names, geotagged.LENS.size, boxed(cameras, feet, 2 * CUBE))
     return f"detections={folder}", f"cameras={folder / 'card'}"
 
 
@@ -199,3 +206,15 @@ def test_ground_that_is_not_known_is_refused(refused, tmp_path):
     assert "terrain=" in refused("locate", *words)
     assert "no map of heights" in refused("locate", *words, write_terrain(tmp_path / "rgb.tif", np.zeros_like, 3))
     assert "no heights" in refused("locate", *words, write_terrain(tmp_path / "gap.tif", lambda east: east * 0 - 9999))
+
+
+def test_objects_boxed_through_odms_poses_come_back_from_the_photos_alone(penet, real_data, tmp_path):
+    beach = real_data / "surveys/beach"
+    cameras = match_photos(read_project(beach / "odm").cameras, beach / "images").cameras
+    cloud = laspy.read(beach / "cloud.laz").xyz[::20]
+    plan = np.array([(float(row["x"]), float(row["y"])) for row in table(beach / "marks.csv")])
+    feet = np.column_stack([plan, cloud[KDTree(cloud[:, :2]).query(plan, 200)[1], 2].min(1) - 0.5])
+    names, size = [camera.photo for camera in cameras], cameras[0].lens.size
+    write_boxes(tmp_path, names, size, boxed(cameras, feet, CUBE * (1, 1, 1.5)))
+    out = penet("locate", f"detections={tmp_path}", f"cameras={beach / 'images'}", out=tmp_path / "out")
+    assert errors(out, feet)[1].max() < 1

@@ -23,19 +23,11 @@ def stances(seen: Sightings, tracks: Tracks) -> tuple[Floats, Floats, Floats]:
     parts = np.split(np.arange(len(tracks)), np.flatnonzero(np.diff(tracks.counts.cumsum() // _AT_ONCE)) + 1)
     table = np.vstack([np.zeros((0, 7)), *(_stances(*_fit(seen, tracks[part])) for part in parts if len(part))])
     # Views from one side hardly show a lean or a height. There the hull gives way to the track's plainer shape.
-    sigmas = _depth_errors(seen, tracks)
+    sigmas = np.hypot(MISFIT * tracks.size, 2 * seen.blur * tracks.reach) / tracks.bundle(seen)[1]
     table[:, :2] *= 1 - (sigmas / np.maximum(np.linalg.norm(table[:, :2], axis=1), sigmas))[:, None] ** 4
     plain = np.outer(tracks.shape[:, 3].clip(0.02 * tracks.size), (-1, 2))
     table[:, 2:4] = plain + (table[:, 2:4] - plain) / (1 + (sigmas / (0.08 * tracks.size))[:, None] ** 4)
     return tracks.centre + table[:, :3], table[:, 3], table[:, 4:]
-
-
-def _depth_errors(seen: Sightings, tracks: Tracks) -> Floats:
-    """Metres by which a corner may be wrong along the rays."""
-    owner, members = tracks.rows
-    total = np.column_stack([np.bincount(owner, axis, len(tracks)) for axis in seen.rays[members].T])
-    spread = np.sqrt((1 - (total**2).sum(1) / tracks.counts**2).clip(1e-6))
-    return np.asarray(np.hypot(MISFIT * tracks.size, 2 * seen.blur * tracks.reach) / spread)
 
 
 def _fit(seen: Sightings, tracks: Tracks) -> tuple[Floats, Floats]:

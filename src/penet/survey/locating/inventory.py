@@ -32,7 +32,8 @@ from penet.survey.locating.sightings import Sightings
 
 LEAST_SCORE = 0.1  # for a file that states no threshold
 LENIENCE = 0.7  # on the threshold that it states: other views confirm a weak detection
-ROUGH = 0.006  # radians allowed for poses from photos alone, whose lens and shutter are only roughly known
+ROUGH = 0.01  # radians allowed for poses from photos alone, whose lens and shutter are only roughly known
+FEW = 8  # boxes a photo; among more, that much room would let rays meet by chance
 FIELDS: dict[str, type] = {
     **{"class": str, "x": float, "y": float, "z": float, "height": float, "score": float, "views": int},
     **{"uncertainty": float, "best_photo": str, "flags": str, **dict.fromkeys(FOOTPRINT, float)},
@@ -137,7 +138,7 @@ def take_inventory(settings: Locating) -> Inventory:
     found = [replace(image.boxes, scores=image.boxes.confidence)[is_sure(image.boxes, least)] for image in images]
     seen = Sightings.of(fit.cameras, found, taxonomy.families)
     if site.photos:
-        seen = replace(seen, blur=min(ROUGH, 0.025 / np.sqrt(max(1, *map(len, found)))))  # less, in a crowd
+        seen = replace(seen, blur=ROUGH / max(1, len(seen) / len(images) / FEW) ** 0.75)
     everything = locate(seen, settings.least_views, terrain, seen.boxes.confidence >= sure[seen.boxes.labels])
     check_heights(everything, terrain, settings)
     if site.accuracy:

@@ -113,7 +113,9 @@ def _judged(seen: Sightings, tracks: Tracks, terrain: Terrain, least_views: int 
         is_near = ~sure & (ranges < 0.8 * np.quantile(ranges[sure], 0.1)) & ~(is_on & bool(terrain.surfaces))
         rejections["few photos show it, and it would be much nearer to them than the other objects are"] = is_near
     feet, heights, footprints = stances(seen, tracks)
-    feet, heights, grounding = _grounded(feet, heights, np.nan_to_num(footprints[:, 0]), uncertainty, terrain)
+    feet, heights, grounding = _grounded(
+        _slid(seen, tracks, feet, terrain), heights, np.nan_to_num(footprints[:, 0]), uncertainty, terrain
+    )
     flags = {
         "few views": counts < 4,
         "missed in most photos": counts < 0.4 * chances,
@@ -137,6 +139,19 @@ def _judged(seen: Sightings, tracks: Tracks, terrain: Terrain, least_views: int 
         )
         objects.append(found)
     return objects
+
+
+def _slid(seen: Sightings, tracks: Tracks, feet: Floats, terrain: Terrain) -> Floats:
+    """Down their rays toward the ground, as far as rough poses leave their distance in doubt.
+
+    Never up: such poses also swell a hull, and points on low plants raise the ground.
+    """
+    ground, (rays, spread) = terrain.measured().at(feet), tracks.bundle(seen)
+    doubt = (seen.blur * tracks.reach / spread) ** 2
+    above = (feet[:, 2] - ground.level).clip(0)
+    variance = doubt + ground.sigma**2 + (0.3 * tracks.size) ** 2
+    drop = np.where(above**2 < 9 * variance, above * doubt / variance, 0)
+    return np.asarray(feet + rays * (drop / (-rays[:, 2]).clip(0.5))[:, None])
 
 
 def _grounded(

@@ -63,6 +63,13 @@ class Tracks:
         """One detection of each."""
         return np.asarray(self.rows[1][self.counts.cumsum() - self.counts])
 
+    def bundle(self, seen: Sightings) -> tuple[Floats, Floats]:
+        """The mean of each track's rays, and the radians by which they differ from it."""
+        owner, members = self.rows
+        means = np.column_stack([np.bincount(owner, axis, len(self)) for axis in seen.rays[members].T])
+        means = means / self.counts[:, None]
+        return means, np.sqrt((1 - (means**2).sum(1)).clip(1e-6))
+
     def count_of(self, boxes: Mask) -> Ints:
         return np.bincount(self.rows[0][boxes[self.rows[1]]], minlength=len(self))
 
