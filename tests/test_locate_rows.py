@@ -134,6 +134,15 @@ def test_one_level_view_ends_on_the_wall_that_the_cloud_has():
     np.testing.assert_allclose(found.foot, (2, 25, 121), atol=0.5)
 
 
+@pytest.mark.parametrize(("is_surveyed", "count"), [(True, 0), (False, 4)])
+def test_boxes_that_no_photo_confirms_are_placed_only_without_a_project(is_surveyed, count):
+    cameras = rows.flight(rows.Case(photos=(1, 4), relief=0), np.random.default_rng(0))
+    boxes = [Boxes.of(np.array([[1980, 1480, 2020, 1520.0]]))] * 4
+    seen = replace(Sightings.of(cameras, boxes, ONE_FAMILY), is_surveyed=is_surveyed)
+    found = [one for one in locate(seen, None, Terrain().plus(surfaces.of_ties(plain()[::7]))) if not one.rejected]
+    assert ["placed by its ray on the matched points" in one.flags for one in found] == [True] * count
+
+
 class Water(geotagged.Ground):
     def shades(self, plan):
         return np.full(plan.shape[:2], 90, np.uint8)
@@ -182,7 +191,7 @@ def test_photos_that_do_not_match_place_each_object_once_by_its_rays(penet, tmp_
 
 def write_terrain(path, heights, bands=1):
     """In degrees, as downloaded terrain is. `heights` is a function of the metres east of the origin."""
-    west, north = geotagged.UTM(*geotagged.ORIGIN[:2] + (-200, 200), inverse=True)
+    west, north = geotagged.UTM(*np.add(geotagged.ORIGIN[:2], (-200, 200)), inverse=True)
     transform = rasterio.Affine(5e-5, 0, west, 0, -5e-5, north)
     columns, lines = np.meshgrid(*2 * [np.arange(200) + 0.5])
     east = geotagged.UTM(west + 5e-5 * columns, north - 5e-5 * lines)[0] - geotagged.ORIGIN[0]

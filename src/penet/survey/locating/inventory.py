@@ -96,7 +96,7 @@ class Inventory:
         if len(counts := Counter(self.taxonomy.names[found.label] for found in self.objects)) > 1:
             lines.append(f"By class: {some([f'{count} {name}' for name, count in counts.most_common()], 12)}.")
         if by_rays := sum(isnan(found.height) for found in self.objects):
-            lines.append(f"{by_rays} were placed by their rays alone, as their photos do not overlap or match.")
+            lines.append(f"{by_rays} were placed by their rays alone, as no second photo fixes their place.")
         if self.register is not None:
             new = len(self.objects) - len(self.matches)
             lines.append(f"Against the register: {len(self.matches)} matched, {len(self.missing)} missing, {new} new.")
@@ -138,7 +138,7 @@ def take_inventory(settings: Locating) -> Inventory:
     found = [replace(image.boxes, scores=image.boxes.confidence)[is_sure(image.boxes, least)] for image in images]
     seen = Sightings.of(fit.cameras, found, taxonomy.families)
     if site.photos:
-        seen = replace(seen, blur=ROUGH / max(1, len(seen) / len(images) / FEW) ** 0.75)
+        seen = replace(seen, is_surveyed=False, blur=ROUGH / max(1, len(seen) / len(images) / FEW) ** 0.75)
     everything = locate(seen, settings.least_views, terrain, seen.boxes.confidence >= sure[seen.boxes.labels])
     check_heights(everything, terrain, settings)
     if site.accuracy:

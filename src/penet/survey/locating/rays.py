@@ -20,6 +20,7 @@ NEIGHBOURS = 16  # places with which each is compared
 TIED = 20  # boxes of located objects, with which a photo that has only tags counts as posed
 FURTHEST = 250.0  # metres for which a ray is followed through the cloud
 VAGUEST = 0.1  # of its distance: a posed photo's lone box that is less certain is on the horizon, or off the survey
+AGREEING = 0.15  # of the boxes: if fewer join, things move or the photos match badly, and each box is placed
 FALSE = 0.03  # of the boxes: if more go unconfirmed, lone ones at the rim of a block of photos are not believed
 NO_GROUND = "its ray meets no known ground"
 
@@ -56,6 +57,8 @@ def place_by_rays(
     used[np.concatenate([np.zeros(0, int), *(found.views for found in kept)])] = True
     counts = np.bincount(seen.photo[used], minlength=len(seen.eyes))
     is_loose = ~given.posed & (counts < np.maximum(TIED, 0.6 * np.diff(seen.starts)))
+    if not seen.is_surveyed and used[is_sure].sum() < AGREEING * is_sure.sum():
+        is_loose[:] = True
     drops = _dropped(seen, given.guesses, np.flatnonzero(~used), terrain)
     loose, ballot = is_loose[seen.photo[drops.boxes]], Ballot(seen)
     lost = drops.boxes[loose & np.isnan(drops.depths) & is_sure[drops.boxes]]

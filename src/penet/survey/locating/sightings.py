@@ -39,6 +39,7 @@ class Sightings:
     cut: Mask  # (N, 4)
     span: Floats  # radians across the box
     pixel: Floats  # radians in a pixel
+    is_surveyed: bool = True  # whether the poses are a photogrammetry project's, and not from photos alone
     blur: float = 0  # radians by which the poses are known to miss
 
     @classmethod
