@@ -77,7 +77,7 @@ class Matcher:
     def __init__(self, seen: Sightings, depths: Depths) -> None:
         self.seen, self.depths = seen, depths
         self._jitter, self._wobble = jitter(seen), wobble(seen, depths)
-        self._relief = np.where(depths.ground.is_measured, depths.ground.level, 0)
+        self._relief = depths.ground.level * depths.ground.is_measured.any()  # a guessed slope may be a wrong one
         self._sides = sides(seen.boxes.xyxy).clip(1) * seen.pixel[:, None]
         whole = np.flatnonzero(seen.whole)
         ranks = ranks_within(seen.photo[whole], np.random.default_rng(0).random(len(whole)))
