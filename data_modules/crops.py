@@ -15,7 +15,8 @@ from penet.detection.targets import draw_targets
 
 ANYWHERE = 0.12  # the share of crops that are not aimed at an object
 OVERVIEW = 0.12  # the share of FPEN's crops at the overview's zoom
-REHEARSED = 1 / 3  # the share of crops from the earlier set of a network that is fine-tuned
+REHEARSED = (0.25, 0.5)  # the least and the most share of crops from the earlier set of a fine-tuned network
+DROPPED = 0.5  # crops there that are aimed at the classes that it drops, for each that is aimed at one that it keeps
 LEAST_SHOWN = 0.5  # an object with less than this share in the crop becomes an ignored region
 
 
@@ -34,17 +35,23 @@ class Crops(CropDataset):
         self.recipe = recipe
         self.copy_paste = copy_paste
         self.channels = spec.channels
+        self._classes = len(labels.taxonomy)
         self._rehearsed = {image.id for image in rehearsal}
         images = labels.images + rehearsal
         counts = np.bincount(np.concatenate([image.boxes.labels for image in images]))
         self.appeal = np.maximum(counts, 1.0) ** -recipe.balance
-        shares = [(labels.images, 1 - REHEARSED), (rehearsal, REHEARSED)]
+        if (dropped := (self.appeal * counts)[self._classes :].sum()) > 0:
+            kept = sum(self.appeal[i.boxes.labels[i.boxes.labels < self._classes]].sum() for i in rehearsal)
+            self.appeal[self._classes :] *= min(1, DROPPED * kept / dropped)
+        old = min(max(len(rehearsal) / len(images), REHEARSED[0]), REHEARSED[1])
+        shares = [(labels.images, 1 - old), (rehearsal, old)]
         odds = np.concatenate([share * self._odds(part, spec) for part, share in shares if part])
         super().__init__(images, odds, spec, seed)
 
     def _odds(self, images: tuple[LabelledImage, ...], spec: Spec) -> Floats:
         """How often each photo is held, for one crop from all of them."""
-        wealth = np.sqrt([self.appeal[image.boxes.labels].sum() for image in images])
+        wealth = np.array([self.appeal[image.boxes.labels].sum() for image in images])
+        wealth = wealth if images[0].id in self._rehearsed else np.sqrt(wealth)  # a short run must see what it keeps
         odds = (1 - ANYWHERE) * wealth / wealth.sum() + ANYWHERE / len(wealth)
         return np.asarray(odds / (odds @ [crops_from(image, spec) for image in images]))
 
@@ -74,7 +81,8 @@ class Crops(CropDataset):
         corners = regions.xyxy.reshape(-1, 2, 2) * window.gain + window.shift
         whole = np.sort(corners, axis=1).reshape(-1, 4)
         xyxy = np.minimum(np.maximum(whole, 0), window.size * 2)
-        shown = areas(xyxy)
+        # Objects of a class that fine-tuning drops still draw crops, as they are the hardest background.
+        shown = areas(xyxy) * (regions.labels < self._classes)
         taught = (shown > 0) & (shown >= LEAST_SHOWN * areas(whole))
         taught[len(image.boxes) :] = False
         left = (shown > 0) & ~taught

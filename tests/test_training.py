@@ -8,11 +8,15 @@ import torch
 import wandb
 import yaml
 from lightning.pytorch.callbacks import Timer
+from PIL import Image
 
 from penet import config
 from penet.cli import main
+from penet.core.boxes import Boxes
 from penet.core.images import read_image
+from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.settings import defaults, validate
+from penet.core.taxonomy import Taxonomy
 from penet.data_modules import JointDataModule
 from penet.datasets.visdrone import VisDrone
 from penet.detection import recipe as recipes
@@ -189,6 +193,30 @@ def test_fine_tuning_keeps_what_the_new_classes_share(trained, penet, load, squa
     kept = penet("train", "fpen", *data, *start, *more, out=tmp_path / "kept") / "best.ckpt"
     words = f"data.root={squares}", f"fpen={kept}", "logger.mode=disabled"
     assert load(penet("measure", *words, out=tmp_path / "old") / "metrics.json")["classes"]["pedestrian"]["AP50"] > 80
+
+
+def test_fine_tuning_on_other_photos_keeps_the_old_ones_scale_and_skill(
+    trained, penet, load, squares, tiny, capsys, tmp_path
+):
+    """The new photos are four times as large, and their cars are the negatives of the old ones."""
+    labels = VisDrone(root=squares).load("train")
+    images = []
+    for image in labels.images[:5]:
+        Image.fromarray(255 - read_image(image.path)).resize((1560, 1000)).save(tmp_path / image.path.name)
+        cars = image.boxes[image.boxes.labels == labels.taxonomy.names.index("car")].scaled(np.full(2, 4))
+        images.append(LabelledImage(image.id, image.path.name, image.path, (1560, 1000), Boxes.of(cars.xyxy)))
+    (tmp_path / "set.json").write_text(json.dumps(coco.to_dict(LabelSet(Taxonomy.flat(["car"]), tuple(images)))))
+    words = "train", "fpen", "data=coco", f"data.root={tmp_path / 'set.json'}", *tiny, "recipe.zoom=0.25"
+    words += f"init={trained['fpen'] / 'best.ckpt'}", "devices=1", "logger.mode=disabled"
+    tuned = penet(*words, "steps=80", out=tmp_path / "tuned")
+    assert "own photos are mixed in" in capsys.readouterr().out
+    assert load(tuned / "metrics.json")["AP50"] > 80
+    old = penet(
+        "measure", f"data.root={squares}", f"fpen={tuned}/best.ckpt", "logger.mode=disabled", out=tmp_path / "old"
+    )
+    assert load(old / "metrics.json")["classes"]["car"]["AP50"] > 80
+    penet(*words, "steps=1", "rehearse=false", out=tmp_path / "alone")
+    assert "may forget" in capsys.readouterr().out
 
 
 def test_ctrl_c_ends_a_run_as_it_ends_any_command(words, monkeypatch, capsys, tmp_path):

@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 
 from penet.core.files import write_text
 from penet.core.output import OutputFolder
+from penet.core.provenance import provenance, write_provenance
 from penet.core.settings import Frozen, Seed, UserPath
 from penet.core.terminal import print_table
 
@@ -32,6 +33,7 @@ def run(settings: Settings, out: OutputFolder) -> None:
     columns = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
     rows = [{"rank": rank, **{name: row[name] for name in columns}} for rank, row in enumerate(rows, 1)]
     write_text(out.path / "ranking.csv", table(rows, rows[0]))
+    write_provenance(out.path, provenance("sweep", settings))
     print_table(rows)
 
 

@@ -28,6 +28,7 @@ class Spec:
     scale: Scale
     fitted: bool = False  # a CPEN whose chips have the size of their clusters, not `scale.chip`
     voting: bool = True  # the cells around a peak have learnt its box too
+    blocks: int | None = None  # the most that are kept of each stage of the backbone
     most_chips: int | None = None
     most_in_chip: int | None = None
     most_objects: int | None = None
@@ -46,6 +47,7 @@ class Spec:
             network=network,
             backbone=recipe.backbone,
             depth=recipe.depth,
+            blocks=recipe.blocks,
             width=recipe.width,
             # CenterNet's size loss counts in cells, so it needs its own stride. Otherwise a chip needs no fine grid.
             stride=4 if network == "fpen" or recipe.box_loss == "l1" else 8 if fitted or network == "road" else 16,
@@ -61,7 +63,7 @@ class Spec:
             resolution=train.resolution,
         )
 
-    def after(self, start: Spec) -> Spec:
+    def after(self, start: Spec, keeps_crop: bool = True) -> Spec:
         """For fine-tuning: it has the stride of the network that it starts from, and remembers that one's scales."""
         if self.usual is None:
             return replace(self, stride=start.stride)
@@ -70,7 +72,9 @@ class Spec:
             known = dict(zip(start.map_names, usual.sizes, strict=False))
             sizes = tuple(known.get(name, own) for name, own in zip(self.map_names, self.usual.sizes, strict=False))
             earlier.append(replace(usual, sizes=sizes, closer=round(usual.closer * start.zoom / self.zoom, 3)))
-        return replace(self, stride=start.stride, earlier=tuple(earlier))
+        # The crop decides which look finds which sizes, so a smaller one would mislead it on the earlier photos.
+        scale = replace(self.scale, crop=max(self.scale.crop, start.scale.crop)) if keeps_crop else self.scale
+        return replace(self, stride=start.stride, scale=scale, earlier=tuple(earlier))
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Spec:

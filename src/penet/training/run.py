@@ -73,6 +73,7 @@ def train(given: TrainSettings, out: OutputFolder) -> None:
         MRM(settings.recipe.pastes, settings.masks).attach(data)
     pace = ValidationPace(data.crops_in(data.val_set) / 3 / crops)  # a forward pass is about a third of a step
     callbacks: list[Callback] = [pace, ProgressLines(crops), Media(data), History(out.path), files]
+    callbacks += [tuning.Gentler(data.train_set)] if data.rehearsal else []
     trainer = build_trainer(settings, hardware, callbacks, steps, minutes)
     if launch.leads:
         write_text(out.create() / "config.yaml", to_yaml(settings.model_dump(mode="json")))
@@ -118,7 +119,8 @@ def _data_module(settings: TrainSettings, last: Path, earlier: _Content, start: 
     if earlier:
         data.spec = checkpoint.spec_of(earlier, last, settings.network, "out")
     elif start:
-        data.spec = data.spec.after(Spec.from_plain(start["penet"]["spec"]))
+        before = Spec.from_plain(start["penet"]["spec"])
+        data.spec = data.spec.after(before, keeps_crop=not settings.recipe.crop)
     return data
 
 

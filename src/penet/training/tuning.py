@@ -1,11 +1,15 @@
 """Fine-tuning without forgetting: some photos of the set that a network knows are mixed into its new training."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
+from lightning import Callback, Trainer
+from torch import nn
 
 from penet.core.errors import UserError, some
 from penet.core.images import zoomed
@@ -20,11 +24,30 @@ from penet.datasets.source import Source
 from penet.detection.spec import Spec
 from penet.training.settings import TrainSettings
 
-MOST_PHOTOS = 300
+MOST_PHOTOS = 500
+AMPLE_OBJECTS = 2000  # with fewer in the new set, the learning rate is lower
+LEAST_RATE = 0.2
+
+
+class Gentler(Callback):
+    """A small set cannot teach again what is undone, so it gets a lower rate and leaves batch statistics alone."""
+
+    def __init__(self, labels: LabelSet) -> None:
+        objects = sum(len(image.boxes) for image in labels.images)
+        self.factor = min(max(math.sqrt(objects / AMPLE_OBJECTS), LEAST_RATE), 1)
+
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        module.schedule.base_lrs = [self.factor * rate for rate in module.schedule.base_lrs]
+        for layer in module.modules():
+            if self.factor < 1 and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
 
 
 def rehearsal(settings: TrainSettings, data: DetectionDataModule, start: Spec) -> tuple[LabelledImage, ...]:
-    """Training photos of the checkpoint `start`, with the new classes, and sized so that their zoom is as it was."""
+    """Training photos of the checkpoint `start`, sized so that their zoom is as it was.
+
+    Their labels are those of the new classes, and higher ones for the classes that are dropped.
+    """
     if settings.network != "fpen" or not settings.rehearse or not _shared(start, data.spec):
         return ()
     if isinstance(settings.rehearse, str):
@@ -50,16 +73,15 @@ def _chosen(source: Source, data: DetectionDataModule, start: Spec) -> tuple[Lab
     images = [i for i in known.images if i.path.is_file() and i.path.stat().st_size not in lengths]
     images = [trainable(upright_labels(image)) for image in images[:: len(images) // MOST_PHOTOS + 1]]
     known = apart_from(replace(known, images=tuple(images)), data.val_set)
-    classes = len(data.spec.taxonomy)  # those after them are dropped, and so become background
     closer = start.zoom / data.spec.zoom
     first_id = max(image.id for image in new) + 1
     chosen = []
     for number, image in enumerate(join([LabelSet(data.spec.taxonomy, ()), known]).images, first_id):
         size = zoomed(image.size, closer)
         gain = np.divide(size, image.size)
-        boxes, ignored = (part[part.labels < classes].scaled(gain) for part in (image.boxes, image.ignored))
+        boxes, ignored = (part.scaled(gain) for part in (image.boxes, image.ignored))
         chosen.append(replace(image, id=number, size=size, boxes=boxes, ignored=ignored))
-    return tuple(chosen) if any(len(image.boxes) for image in chosen) else ()
+    return tuple(chosen) if any((image.boxes.labels < len(data.spec.taxonomy)).any() for image in chosen) else ()
 
 
 def _shared(before: Spec, after: Spec) -> bool:
