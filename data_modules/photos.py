@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from torch.utils.data import Dataset
 
+from penet.core.arrays import Ints
 from penet.core.boxes import sides
 from penet.core.errors import UserError
 from penet.core.images import check_copy, image_size, is_copy, read_upright, upright, zoomed
@@ -42,5 +43,6 @@ def upright_labels(image: LabelledImage) -> LabelledImage:
 def trainable(image: LabelledImage) -> LabelledImage:
     """Cut boxes at the frame, and drop those that repeat or have no area."""
     boxes = image.boxes.clipped(image.size)
-    boxes = boxes[np.unique(np.column_stack([boxes.xyxy, boxes.labels]), axis=0, return_index=True)[1]]
+    firsts: Ints = np.unique(np.column_stack([boxes.xyxy, boxes.labels]), axis=0, return_index=True)[1]
+    boxes = boxes[firsts]
     return replace(image, boxes=boxes[sides(boxes.xyxy).min(1) > 0], objects=(), shares=())

@@ -2,9 +2,7 @@ backbone: resnet18.a1_in1k # any timm model
 pretrained: true # start from the backbone's published weights, downloaded on first use
 weights: null # a file with those weights, for a machine with no network
 depth: 16 # the coarsest stride taken from the backbone
-blocks: null # the most residual blocks kept of each of its stages; null keeps all
 width: 48 # channels of the neck and head
-weight_size: null # the RMS to which pretrained convolutions are scaled, so that they learn faster; null leaves them
 freeze_stem: true # leave a pretrained backbone's first layer as it is
 freeze_stage: true # with freeze_stem, also its layers at stride 4
 epochs: 12 # passes over the training pixels, unless minutes or steps is given

@@ -22,8 +22,6 @@ class ModelRecipe(Frozen):
     pretrained: bool
     weights: UserPath | None
     depth: Annotated[int, Field(ge=8, le=64)]
-    blocks: PositiveInt | None
-    weight_size: PositiveFloat | None
     width: Annotated[int, Field(ge=8, le=1024)] | None
     freeze_stem: bool
     freeze_stage: bool
@@ -110,7 +108,7 @@ def settle(
     if has_masks:
         values["mrm"] = True
     if start:
-        values |= {key: start.get(key) for key in ("backbone", "depth", "blocks", "width")}
+        values |= {key: start[key] for key in ("backbone", "depth", "width")}
         if start["network"] == "cpen" and not start["fitted"]:
             values["cluster"] = None
     return Recipe.model_validate(values)

@@ -28,7 +28,6 @@ class Spec:
     scale: Scale
     fitted: bool = False  # a CPEN whose chips have the size of their clusters, not `scale.chip`
     voting: bool = True  # the cells around a peak have learnt its box too
-    blocks: int | None = None  # the most that are kept of each stage of the backbone
     most_chips: int | None = None
     most_in_chip: int | None = None
     most_objects: int | None = None
@@ -47,7 +46,6 @@ class Spec:
             network=network,
             backbone=recipe.backbone,
             depth=recipe.depth,
-            blocks=recipe.blocks,
             width=recipe.width,
             # CenterNet's size loss counts in cells, so it needs its own stride. Otherwise a chip needs no fine grid.
             stride=4 if network == "fpen" or recipe.box_loss == "l1" else 8 if fitted or network == "road" else 16,
@@ -117,4 +115,4 @@ class Spec:
 
 
 def _usual(plain: dict[str, Any]) -> Usual:
-    return Usual(**plain | {key: tuple(plain[key]) for key in ("sizes", "photos")})
+    return replace(Usual(**plain), sizes=tuple(plain["sizes"]), photos=tuple(plain["photos"]))

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from penet.core.arrays import Floats, Ints
+from penet.core.arrays import Floats, Ints, Mask
 from penet.core.boxes import Boxes, sides
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.evaluation.matching import Pooled, exact_area
@@ -29,7 +29,8 @@ def counted(image: LabelledImage, found: Boxes) -> tuple[Boxes, Boxes]:
     def clear(boxes: Boxes) -> Boxes:
         x, y, w, h = _whole(boxes.xyxy).T
         x1, y1, x2, y2 = np.minimum([x, y, x + w, y + h], np.array([width, height] * 2)[:, None])
-        return boxes[2 * (sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1]) < w * h]
+        is_clear: Mask = 2 * (sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1]) < w * h
+        return boxes[is_clear]
 
     return clear(image.boxes), clear(found)[:MAX_DETECTIONS]
 

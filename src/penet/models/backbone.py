@@ -2,7 +2,6 @@
 
 import logging
 from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -53,30 +52,6 @@ class Backbone(nn.Module):
             inside = [index for index, name in enumerate(names) if name.startswith(ends[-1].replace(".", "_") + "_")]
             for parameter in list(self.model.parameters())[: max(inside, default=-1) + 1]:
                 parameter.requires_grad_(False)
-
-    def shorten(self, blocks: int) -> None:
-        """Keep the first blocks of each stage. The later ones only add to their input, so the rest still fits."""
-        layers = {name.replace(".", "_"): layer for name, layer in self.model.named_modules()}
-        for level in self.model.feature_info.info:
-            stage = layers.get(level["module"].replace(".", "_"))
-            stage = getattr(stage, "blocks", stage)
-            if isinstance(stage, nn.Sequential) and len(set(map(type, stage))) == 1:
-                del stage[blocks:]
-
-    @torch.no_grad()
-    def rescale(self, size: float) -> None:
-        """Give this RMS to each trained convolution that a batch norm follows, which changes none of its outputs.
-
-        Muon's steps have a fixed size, so large weights would hardly move in a short run.
-        """
-        leaves = [layer for layer in self.model.modules() if not list(layer.children())]
-        for layer, norm in pairwise(leaves):
-            if type(layer) is nn.Conv2d and type(norm) is nn.BatchNorm2d and layer.weight.requires_grad:
-                factor = size / layer.weight.square().mean().sqrt()
-                if factor < 1 and layer.bias is None and norm.running_mean is not None and norm.running_var is not None:
-                    layer.weight.mul_(factor)
-                    norm.running_mean.mul_(factor)
-                    norm.running_var.mul_(factor**2)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps: list[Tensor] = self.model((images - self.mean).div_(self.std))

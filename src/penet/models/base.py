@@ -62,8 +62,6 @@ class CenterModule(LightningModule):
         self.network = CenterNetwork(spec, pretrained and weights, head)
         if weights and recipe.freeze_stem:
             self.network.backbone.freeze(first_stage=recipe.freeze_stage)
-        if pretrained and weights and recipe.weight_size:
-            self.network.backbone.rescale(recipe.weight_size)
         loss = loss or (HierarchicalLoss if spec.hierarchy else CenterNetLoss)
         self.loss = loss if isinstance(loss, nn.Module) else loss(spec, recipe)
         self.metrics: dict[str, Any] = {}  # of the latest validation or test, as in metrics.json

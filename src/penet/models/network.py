@@ -32,8 +32,6 @@ class CenterNetwork(nn.Module):
         super().__init__()
         self.spec = spec
         self.backbone = Backbone(spec.backbone, spec.stride, spec.depth, weights)
-        if spec.blocks:
-            self.backbone.shorten(spec.blocks)
         # Channels double with the stride, where they cost a quarter as much.
         widths = [spec.width * min(2**level, 2) for level in range(len(self.backbone.channels))]
         self.lateral = nn.ModuleList(_block(c, w, 1) for c, w in zip(self.backbone.channels, widths, strict=True))

@@ -51,7 +51,7 @@ def rehearsal(settings: TrainSettings, data: DetectionDataModule, start: Spec) -
     if settings.network != "fpen" or not settings.rehearse or not _shared(start, data.spec):
         return ()
     if isinstance(settings.rehearse, str):
-        return _chosen(Joint(sets=settings.rehearse), data, start)
+        return _chosen(Joint(name="joint", sets=settings.rehearse), data, start)
     assert settings.init
     with suppress(UserError, OSError, yaml.YAMLError, LookupError, TypeError, ValueError, ImportError):
         return _chosen(_recorded(settings.init.with_name("config.yaml")), data, start)
