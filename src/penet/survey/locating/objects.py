@@ -7,6 +7,7 @@ import numpy as np
 from penet.core.arrays import Floats, Mask
 from penet.survey.locating.hulls import stances
 from penet.survey.locating.located import Ballot, Located, raised
+from penet.survey.locating.parts import without_parts
 from penet.survey.locating.poses import refined
 from penet.survey.locating.rays import place_by_rays
 from penet.survey.locating.sightings import Sightings
@@ -138,7 +139,7 @@ def _judged(seen: Sightings, tracks: Tracks, terrain: Terrain, least_views: int 
             rejected=reasons[0].format(counts[index], chances[index]) if reasons else None,
         )
         objects.append(found)
-    return objects
+    return without_parts(objects, counts < 0.5 * chances)
 
 
 def _slid(seen: Sightings, tracks: Tracks, feet: Floats, terrain: Terrain) -> Floats:
