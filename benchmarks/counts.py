@@ -18,7 +18,7 @@ from penet.core.terminal import print_table
 from penet.datasets.kinds import kind
 from penet.detection.thresholds import general_threshold, least_scores
 from penet.evaluation import coco
-from penet.evaluation.counts import Tally
+from penet.evaluation.counts import CAUTION, Tally
 from penet.evaluation.predictions import Predictions
 
 HALVINGS = 40
@@ -30,7 +30,7 @@ def biases(truth, found, chooses):
     first, second = (replace(truth, images=tuple(compress(truth.images, side))) for side in (chooses, ~chooses))
     general = general_threshold(coco.score(first, found)["threshold"])
     alike = np.full(len(truth.taxonomy), general)
-    own = least_scores(truth.taxonomy.names, Tally(first, found).thresholds(alike), general)
+    own = least_scores(truth.taxonomy.names, Tally(first, found).thresholds(alike, CAUTION), general)
     tally = Tally(second, found)
     return [100 * (tally.counted(least).sum(0) / tally.labelled.sum(0).clip(1) - 1) for least in (alike, own)]
 

@@ -17,6 +17,7 @@ from penet.evaluation.matching import Pooled, most_inside
 
 LEAST_OBJECTS = 10  # of a class; with fewer, chance would choose its threshold
 LEAST_PRECISION = 0.1  # under it, the count would be right only by adding boxes at random
+CAUTION = 0.35  # for other photos, as false alarms cancel misses only where objects are as dense as they were
 COLUMNS = ("image", "class", "labelled", "counted", "error")
 Counted = Callable[[LabelledImage, Boxes], tuple[Boxes, Boxes]]
 
@@ -44,11 +45,12 @@ class Tally:
         table = self._table(self._pooled.found_image[sure], self._pooled.found.labels[sure])
         return np.asarray(table * self.truth.taxonomy.scored)
 
-    def thresholds(self, otherwise: Floats) -> dict[str, float]:
+    def thresholds(self, otherwise: Floats, caution: float = 0) -> dict[str, float]:
         """By name, for each class that has enough objects and is found at all. The others keep those `otherwise`.
 
         A count of N is uncertain by about its root, so the threshold is the middle of the scores that give counts so
         near. Where the scores of objects and of the background lie far apart, that is the middle of the gap.
+        With `caution`, one that is below `otherwise` rises toward it by that share of its share of false alarms.
         """
         scores = self._pooled.found.confidence
         totals = {label: n for label, n in enumerate(self.labelled.sum(0).tolist()) if n >= LEAST_OBJECTS}
@@ -65,7 +67,10 @@ class Tally:
                 slack = int(math.sqrt(total) / 2)
                 high = scores[ranked[min(total - slack, len(ranked)) - 1]]
                 low = scores[ranked[total + slack]] if total + slack < len(ranked) else scores.min()
-                chosen[self.truth.taxonomy.names[label]] = round(float(high + low) / 2, 4)
+                even = max(float(high + low) / 2, 1e-6)
+                pull = caution * (1 - self._hits[ranked[:total]].mean())
+                raised = even * max(otherwise[label] / even, 1) ** pull
+                chosen[self.truth.taxonomy.names[label]] = round(float(raised), 4)
         return chosen
 
     def _candidates(self, totals: dict[int, int], otherwise: Floats) -> dict[int, list[int]]:

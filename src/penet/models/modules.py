@@ -13,7 +13,7 @@ from penet.detection.batches import RoadBatch, WholePhoto
 from penet.detection.stages import CHIP_SCORE, InferenceConfig, detect_objects, find_clusters
 from penet.detection.thresholds import general_threshold
 from penet.evaluation import coco, coverage, road
-from penet.evaluation.counts import Tally
+from penet.evaluation.counts import CAUTION, Tally
 from penet.models.base import CenterModule
 from penet.models.head import HeadOutput
 
@@ -61,7 +61,7 @@ class FPEN(CenterModule):
     def score(self, truth: LabelSet, outputs: dict[int, Boxes]) -> dict[str, Any]:
         metrics = coco.score(truth, outputs)
         otherwise = np.full(len(truth.taxonomy), general_threshold(metrics["threshold"]))
-        return metrics | {"thresholds": Tally(truth, outputs).thresholds(otherwise)}
+        return metrics | {"thresholds": Tally(truth, outputs).thresholds(otherwise, CAUTION)}
 
     def predict_step(self, photo: WholePhoto) -> Prediction:
         boxes = self._detect(photo)
