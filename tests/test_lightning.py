@@ -68,7 +68,7 @@ def test_the_first_example_runs_as_a_script(squares, trained, changes, network, 
     environment.pop("WANDB_SERVICE", None)  # or this process's service would write its logs into the checkout
     run = subprocess.run([sys.executable, "script.py"], env=environment, capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
-    assert [path.read_text() for path in Path().glob("rank*.txt")] == ["5 5 Boxes\n"] * devices, run.stderr
+    assert [path.read_text() for path in Path().glob("rank*.txt")] == ["5 5 Detections\n"] * devices, run.stderr
 
 
 def test_a_plain_trainer_gives_the_commands_weights(penet, squares, tiny, data, recipe, tmp_path):

@@ -35,7 +35,7 @@ class TrainSettings(Frozen):
     devices: PositiveInt | None
     init: UserPath | None
     keep_classes: bool
-    rehearse: bool | str
+    rehearse: Annotated[bool | str, Field(union_mode="left_to_right")]  # so that the word True is no set
     parents: UserPath | None
     masks: UserPath | None
     seed: Seed
