@@ -131,6 +131,7 @@ def test_a_checkpoint_of_format_1_keeps_its_meaning(tmp_path):
     network, _ = checkpoint.load_network(tmp_path / "v1.ckpt", "fpen")
     later = {"fitted": False, "voting": True, "most_chips": None, "most_in_chip": None, "most_objects": None}
     later |= {"usual": None, "held_out": None}
+    later |= {"earlier": (), "resolution": None}
     assert network.spec.to_plain() == today | later  # and this pins the current format
     network.head.spec = replace(network.spec, voting=False)
     (boxes,) = network.runnable().find(np.random.RandomState(0).randint(256, size=(1, 48, 64, 3), dtype=np.uint8), 0.0)

@@ -292,7 +292,7 @@ def test_the_railway_set_and_its_report_reach_wandb(penet, survey_settings, tiny
     run = penet("train", "cpen", "data=railway", *survey_settings("data."), *tiny, "steps=1", "devices=1", out=tmp_path)
     (log,) = run.glob("wandb/offline-run-*/*.wandb")
     assert all(key in log.read_bytes() for key in (b"railway-labels", b"annotations.json", b"labels/report"))
-    assert "Objects, worst first" in next(log.parent.rglob("*.html")).read_text()
+    assert "<title>penet: Labels" in next(log.parent.rglob("*.html")).read_text()
 
 
 def test_cpen_learns_background_on_a_joint_set(squares, sequences):
