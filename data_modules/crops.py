@@ -10,7 +10,9 @@ from penet.detection.batches import CropBatch
 from penet.detection.chips import cluster_chips
 from penet.detection.mrm import CopyPaste
 from penet.detection.recipe import SamplingRecipe
+from penet.detection.scale import box_sizes
 from penet.detection.spec import Spec
+from penet.detection.stages import SUITED
 from penet.detection.targets import draw_targets
 
 ANYWHERE = 0.12  # the share of crops that are not aimed at an object
@@ -75,9 +77,7 @@ class Crops(CropDataset):
         side = self.spec.scale.crop
         image = held.image
         regions = image.regions
-        zoom = self.spec.scale.overview if rng.random() < OVERVIEW else self.spec.zoom
-        zoom *= self.recipe.zoom_jitter ** rng.uniform(-1, 1)
-        window = Window.at(held, self._aim(held, side / zoom, rng), zoom, side, rng.random() < 0.5)
+        window = Window.at(held, *self._aim(held, rng), side, rng.random() < 0.5)
         corners = regions.xyxy.reshape(-1, 2, 2) * window.gain + window.shift
         whole = np.sort(corners, axis=1).reshape(-1, 4)
         xyxy = np.minimum(np.maximum(whole, 0), window.size * 2)
@@ -92,8 +92,17 @@ class Crops(CropDataset):
         ignored = Boxes(np.vstack([xyxy[left], throughout]), np.array([*regions.labels[left], *unlabelled], int))
         return window.cut(held.photo, side), Boxes(xyxy[taught], regions.labels[taught]), ignored
 
-    def _aim(self, held: Held, extent: float, rng: np.random.Generator) -> Floats:
+    def _aim(self, held: Held, rng: np.random.Generator) -> tuple[Floats, float]:
+        """A crop's middle and its zoom."""
+        spec = self.spec
+        zoom = spec.scale.overview if rng.random() < OVERVIEW else spec.zoom
+        jitter = self.recipe.zoom_jitter ** rng.uniform(-1, 1)
         if not len(held.extra) or rng.random() < ANYWHERE:
-            return rng.uniform(0, held.image.size, 2)
+            return rng.uniform(0, held.image.size, 2), zoom * jitter
         target = held.image.boxes.xyxy[held.extra.searchsorted(rng.random() * held.extra[-1])]
-        return centres(target) + rng.uniform(-0.4, 0.4, 2) * extent
+        if spec.network == "fpen" and spec.voting:  # a larger object is taught at the looks that will have to find it
+            octaves = np.log2(box_sizes(target) * spec.zoom / (SUITED * spec.scale.crop))
+            level = int(octaves + rng.uniform(0, 2))
+            zoom = spec.zoom / 2**level if level > 0 else zoom
+        zoom *= jitter
+        return centres(target) + rng.uniform(-0.4, 0.4, 2) * spec.scale.crop / zoom, zoom

@@ -16,6 +16,7 @@ from penet.detection.scale import Scale
 from penet.detection.spec import Spec
 from penet.formats.visdrone import TAXONOMY
 from penet.models import FPEN, checkpoint
+from penet.models.backbone import shrink
 from penet.models.graphs import ReplayedLoss
 from penet.models.losses import CenterNetLoss, giou_loss
 from penet.models.network import CenterNetwork
@@ -143,6 +144,19 @@ def test_freezing_the_first_stage_leaves_the_later_ones():
     network.backbone.freeze(first_stage=True)
     frozen = {name.split(".")[2] for name, parameter in network.named_parameters() if not parameter.requires_grad}
     assert frozen == {"conv1", "bn1", "layer1"}
+
+
+def test_shrinking_a_backbones_weights_changes_no_output():
+    backbone = CenterNetwork(spec("resnet18")).backbone
+    images = 255 * torch.rand(4, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        backbone.model.conv1.weight.mul_(20)
+        for _ in range(30):  # for the batch norms' statistics
+            backbone(images)
+        before = backbone.eval()(images)[-1]
+        shrink(backbone.model, 0.08)
+        assert float(backbone.model.conv1.weight.square().mean().sqrt()) == pytest.approx(0.08)
+        torch.testing.assert_close(backbone(images)[-1], before, atol=0.01, rtol=0.01)
 
 
 def test_folding_batch_norm_changes_no_output(trained):

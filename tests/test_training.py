@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,14 +11,14 @@ import yaml
 from lightning.pytorch.callbacks import Timer
 from PIL import Image
 
-from penet import config
+from penet import Recipe, config
 from penet.cli import main
 from penet.core.boxes import Boxes
 from penet.core.images import read_image
 from penet.core.labelled import LabelledImage, LabelSet
 from penet.core.settings import defaults, validate
 from penet.core.taxonomy import Taxonomy
-from penet.data_modules import JointDataModule
+from penet.data_modules import JointDataModule, VisDroneDataModule
 from penet.datasets.visdrone import VisDrone
 from penet.detection import recipe as recipes
 from penet.detection import stages
@@ -293,6 +294,14 @@ def test_the_railway_set_and_its_report_reach_wandb(penet, survey_settings, tiny
     (log,) = run.glob("wandb/offline-run-*/*.wandb")
     assert all(key in log.read_bytes() for key in (b"railway-labels", b"annotations.json", b"labels/report"))
     assert "<title>penet: Labels" in next(log.parent.rglob("*.html")).read_text()
+
+
+def test_an_object_larger_than_a_crop_is_taught_whole_at_a_further_zoom(squares):
+    data = VisDroneDataModule("fpen", Recipe.preset(zoom=1, overview=390, crop=64), root=squares)
+    crops, rng = data.crops((0,)), np.random.default_rng(0)
+    image = replace(data.train_set.images[0], boxes=Boxes.of(np.array([[120.0, 60, 250, 190]])))
+    held = crops.prepare(image, read_image(image.path), rng)
+    assert np.mean([len(crops.cut(held, rng)[1]) for _ in range(100)]) > 0.6
 
 
 def test_cpen_learns_background_on_a_joint_set(squares, sequences):

@@ -2,6 +2,7 @@
 
 import logging
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ _FILE = "model.safetensors"
 _BORROWED = {
     "resnet50.detr_coco": ("resnet50.tv_in1k", "facebook/detr-resnet-50", "model.backbone.conv_encoder.model.")
 }
+# Published weights that are so large, at an RMS of 0.25, that a short run hardly moves them: the RMS that they get.
+_SHRUNK = {"resnet18.a1_in1k": 0.08}
 
 
 class Backbone(nn.Module):
@@ -34,6 +37,8 @@ class Backbone(nn.Module):
         levels = {stride: index for index, stride in enumerate(strides) if finest <= stride <= max(depth, finest)}
         indices = sorted(levels.values()) or [strides.index(min(strides, key=lambda stride: abs(stride - depth)))]
         self.model: Any = _create(name, weights, out_indices=indices, **options)
+        if weights and name in _SHRUNK:
+            shrink(self.model, _SHRUNK[name])
         self.channels: list[int] = self.model.feature_info.channels()
         self.coarsest = max(self.model.feature_info.reduction())
         config = self.model.pretrained_cfg
@@ -57,6 +62,19 @@ class Backbone(nn.Module):
         maps: list[Tensor] = self.model((images - self.mean).div_(self.std))
         channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
         return [level.permute(0, 3, 1, 2) for level in maps] if channels_last else maps
+
+
+@torch.no_grad()
+def shrink(model: nn.Module, rms: float) -> None:
+    """Scale down each convolution that a batch norm follows, and that one's statistics, so that no output changes."""
+    leaves = [layer for layer in model.modules() if not list(layer.children())]
+    for layer, norm in pairwise(leaves):
+        if isinstance(layer, nn.Conv2d) and layer.bias is None and isinstance(norm, nn.BatchNorm2d):
+            assert norm.running_mean is not None and norm.running_var is not None
+            factor = (rms / layer.weight.square().mean().sqrt()).clamp(max=1)
+            layer.weight.mul_(factor)
+            norm.running_mean.mul_(factor)
+            norm.running_var.mul_(factor**2)
 
 
 @lru_cache
