@@ -202,14 +202,14 @@ def test_fine_tuning_on_other_photos_keeps_the_old_ones_scale_and_skill(
     """The new photos are four times as large, and their cars are the negatives of the old ones."""
     labels = VisDrone(root=squares).load("train")
     images = []
-    for image in labels.images[:5]:
+    for image in labels.images:
         Image.fromarray(255 - read_image(image.path)).resize((1560, 1000)).save(tmp_path / image.path.name)
         cars = image.boxes[image.boxes.labels == labels.taxonomy.names.index("car")].scaled(np.full(2, 4))
         images.append(LabelledImage(image.id, image.path.name, image.path, (1560, 1000), Boxes.of(cars.xyxy)))
     (tmp_path / "set.json").write_text(json.dumps(coco.to_dict(LabelSet(Taxonomy.flat(["car"]), tuple(images)))))
     words = "train", "fpen", "data=coco", f"data.root={tmp_path / 'set.json'}", *tiny, "recipe.zoom=0.25"
     words += f"init={trained['fpen'] / 'best.ckpt'}", "devices=1", "logger.mode=disabled"
-    tuned = penet(*words, "steps=80", out=tmp_path / "tuned")
+    tuned = penet(*words, "steps=300", "recipe.learning_rate=0.01", out=tmp_path / "tuned")
     assert "own photos are mixed in" in capsys.readouterr().out
     assert load(tuned / "metrics.json")["AP50"] > 80
     old = penet(
